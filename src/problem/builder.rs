@@ -37,6 +37,11 @@ pub enum ProblemError {
     #[error("unknown collective `{given}`: expected `gather` or `allgather`")]
     #[non_exhaustive]
     UnknownCollective { given: String },
+    #[error(
+        "a level of {parts} parts a node cannot lie inside one of {above}: expected a positive multiple"
+    )]
+    #[non_exhaustive]
+    LevelsDoNotNest { parts: u32, above: u32 },
 }
 
 #[derive(Clone, Debug)]

@@ -34,6 +34,8 @@ impl NetworkMulticast {
 pub struct Capabilities {
     node_multicast: bool,
     network_multicast: NetworkMulticast,
+    /// One less than the rails, so that the default is one.
+    more_rails: u32,
     costs: Option<Costs>,
 }
 
@@ -50,6 +52,19 @@ impl Capabilities {
     pub const fn with_network_multicast(mut self, reach: NetworkMulticast) -> Self {
         self.network_multicast = reach;
         self
+    }
+
+    /// Says that a node has so many NICs, each of which serves an even share of its ranks, in
+    /// order. `multi-ring` runs a ring through each. The default is one, and 0 counts as one.
+    #[must_use]
+    pub const fn with_rails(mut self, rails: u32) -> Self {
+        self.more_rails = rails.saturating_sub(1);
+        self
+    }
+
+    /// The NICs of a node that serve different ranks.
+    pub const fn rails(self) -> u32 {
+        self.more_rails + 1
     }
 
     /// Tells `auto` how fast the machine is.

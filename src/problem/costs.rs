@@ -62,6 +62,15 @@ pub struct Costs {
     pub cut_bandwidth: u32,
     /// The job's nodes that share that cut.
     pub cut_nodes: u32,
+    /// The rate out of one part of a node, such as a socket or a GPU, at the level where that is
+    /// least for each of the part's ranks.
+    pub part_bandwidth: u32,
+    /// The job's ranks that share that rate.
+    pub part_ranks: u32,
+    /// The rate from one such part to one other, where direct links make that less.
+    pub pair_bandwidth: u32,
+    /// The latency that the links between such parts add to a message.
+    pub part_latency: u32,
     /// The rate of one CPU's copies.
     pub copy: u32,
     /// The rate of all of a node's copies together.
@@ -92,6 +101,10 @@ impl Costs {
             half_duplex: false,
             cut_bandwidth: 0,
             cut_nodes: 0,
+            part_bandwidth: 0,
+            part_ranks: 0,
+            pair_bandwidth: 0,
+            part_latency: 0,
             copy: 0,
             memory_bandwidth: 0,
             cache: 0,

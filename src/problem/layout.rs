@@ -1,4 +1,4 @@
-//! Which node each rank is on.
+//! Which node each rank is on, and where in it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -53,7 +53,8 @@ numbered!(Node);
 
 /// The node of every rank. Nodes may hold different numbers of ranks, in any order.
 ///
-/// Clones share their tables.
+/// A node may be divided by nested [levels](Self::with_level), such as sockets and then NUMA
+/// domains or GPUs. Clones share their tables.
 ///
 /// ```
 /// use gatherkit::{Layout, Node, Rank};
@@ -64,7 +65,11 @@ numbered!(Node);
 /// # Ok::<(), gatherkit::ProblemError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout(Arc<Tables>);
+pub struct Layout {
+    tables: Arc<Tables>,
+    /// From the outermost level in: each rank's part, numbered across all nodes in their order.
+    levels: Arc<[Arc<[u32]>]>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 struct Tables {
@@ -110,43 +115,131 @@ impl Layout {
             node_index[rank.index()] = nodes.len() as u32 - 1;
         }
         starts.push(by_node.len() as u32);
-        Ok(Self(Arc::new(Tables {
+        let tables = Arc::new(Tables {
             node_index,
             nodes,
             by_node,
             starts,
-        })))
+        });
+        let levels = Arc::default();
+        Ok(Self { tables, levels })
+    }
+
+    /// Adds a level inside the innermost so far, from a label for each rank. Ranks share a part if
+    /// they have equal labels and share a part of the level above, so labels may start again on
+    /// each node. Parts may differ in size.
+    ///
+    /// ```
+    /// use gatherkit::{Layout, Rank};
+    ///
+    /// let sockets = Layout::block(2, 3)?.with_level([0, 1, 0, 0, 0, 1])?;
+    /// let parts = (0..6).map(|rank| sockets.part_of(0, Rank::new(rank)));
+    /// assert!(parts.eq([0, 1, 0, 2, 2, 3]));
+    /// # Ok::<(), gatherkit::ProblemError>(())
+    /// ```
+    pub fn with_level(self, labels: impl IntoIterator<Item = u32>) -> Result<Self, ProblemError> {
+        let labels: Vec<u32> = labels.into_iter().take(Self::MAX_RANKS + 1).collect();
+        if labels.len() != self.ranks() {
+            return Err(ProblemError::WrongLength {
+                what: "parts of a level",
+                given: labels.len(),
+                ranks: self.ranks(),
+            });
+        }
+        let above = self.levels.last();
+        let above = above.map_or(&self.tables.node_index[..], |parts| parts);
+        let key = |rank: &Rank| (above[rank.index()], labels[rank.index()]);
+        let mut order = self.tables.by_node.clone();
+        order.sort_by_key(key);
+        let mut parts = vec![0; self.ranks()];
+        for (part, ranks) in (0..).zip(order.chunk_by(|a, b| key(a) == key(b))) {
+            ranks.iter().for_each(|rank| parts[rank.index()] = part);
+        }
+        let levels = self.levels.iter().cloned().chain([parts.into()]).collect();
+        Ok(Self { levels, ..self })
+    }
+
+    /// The same nodes with these levels in place of any others, each given as its number of parts
+    /// in a node. A node's ranks are spread evenly and in order: of l ranks, number i is in part
+    /// ⌊i × parts / l⌋. Each count must be a multiple of the one before it.
+    ///
+    /// ```
+    /// use gatherkit::{Layout, Rank};
+    ///
+    /// let sockets_and_gpus = Layout::block(4, 8)?.with_even_levels(&[2, 8])?;
+    /// assert_eq!(sockets_and_gpus.part_of(0, Rank::new(13)), 3);
+    /// # Ok::<(), gatherkit::ProblemError>(())
+    /// ```
+    pub fn with_even_levels(self, counts: &[u32]) -> Result<Self, ProblemError> {
+        let levels = Arc::default();
+        let (mut layout, mut above) = (Self { levels, ..self }, 1);
+        for &parts in counts {
+            if parts == 0 || !parts.is_multiple_of(above) {
+                return Err(ProblemError::LevelsDoNotNest { parts, above });
+            }
+            let mut labels = vec![0; layout.ranks()];
+            for ranks in (0..layout.nodes().len()).map(|node| layout.ranks_on(node)) {
+                for (i, rank) in (0..).zip(ranks) {
+                    labels[rank.index()] = (i * u64::from(parts) / ranks.len() as u64) as u32;
+                }
+            }
+            (layout, above) = (layout.with_level(labels)?, parts);
+        }
+        Ok(layout)
+    }
+
+    /// The layout of some of the ranks, numbered anew in the order given, each in the node and the
+    /// parts that it had. They must be in the layout.
+    pub fn subset(&self, ranks: impl IntoIterator<Item = Rank>) -> Result<Self, ProblemError> {
+        let ranks: Vec<Rank> = ranks.into_iter().take(Self::MAX_RANKS + 1).collect();
+        let nodes = Self::from_nodes(ranks.iter().map(|&rank| self.node_of(rank)))?;
+        self.levels.iter().try_fold(nodes, |layout, parts| {
+            layout.with_level(ranks.iter().map(|rank| parts[rank.index()]))
+        })
+    }
+
+    /// The number of levels inside a node.
+    #[inline]
+    pub fn levels(&self) -> usize {
+        self.levels.len()
+    }
+
+    /// The part that holds `rank` at `level`, where 0 is the outermost level inside a node. Parts
+    /// that hold a rank are numbered from 0 across the whole layout, node after node.
+    #[inline]
+    pub fn part_of(&self, level: usize, rank: Rank) -> usize {
+        self.levels[level][rank.index()] as usize
     }
 
     /// The number of ranks.
     #[inline]
     pub fn ranks(&self) -> usize {
-        self.0.node_index.len()
+        self.tables.node_index.len()
     }
 
     /// The nodes that hold a rank, in ascending order.
     #[inline]
     pub fn nodes(&self) -> &[Node] {
-        &self.0.nodes
+        &self.tables.nodes
     }
 
     /// The node of `rank`, which must be in the layout.
     #[inline]
     pub fn node_of(&self, rank: Rank) -> Node {
-        self.0.nodes[self.node_index(rank)]
+        self.tables.nodes[self.node_index(rank)]
     }
 
     /// The position of `rank`'s node in [`nodes`](Self::nodes).
     #[inline]
     pub fn node_index(&self, rank: Rank) -> usize {
-        self.0.node_index[rank.index()] as usize
+        self.tables.node_index[rank.index()] as usize
     }
 
     /// The ranks, ascending, on the node at this position in [`nodes`](Self::nodes).
     #[inline]
     pub fn ranks_on(&self, node_index: usize) -> &[Rank] {
-        let starts = &self.0.starts;
-        &self.0.by_node[starts[node_index] as usize..starts[node_index + 1] as usize]
+        let starts = &self.tables.starts;
+        &self.tables.by_node[starts[node_index] as usize..starts[node_index + 1] as usize]
     }
 }
 

@@ -258,6 +258,19 @@ fn add_tables(terms: &mut Terms, problem: &Problem) {
             format_args!("{count} bytes"),
         );
     }
+    let layout = problem.layout();
+    terms.add(
+        "the levels inside a node",
+        format_args!("{}", layout.levels()),
+    );
+    for level in 0..layout.levels() {
+        for rank in problem.all_ranks() {
+            terms.add(
+                format_args!("the part of rank {rank} at level {level}"),
+                format_args!("part {}", layout.part_of(level, rank)),
+            );
+        }
+    }
     for rank in problem.all_ranks().filter(|&rank| problem.count(rank) > 0) {
         let offset = problem.displacement(rank);
         terms.add(

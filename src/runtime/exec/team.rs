@@ -62,7 +62,7 @@ impl Team {
         let ranks = || members.iter().map(|&(rank, _)| rank);
         Ok(Self {
             rank: Rank::new(ranks().take_while(|&rank| rank != self.rank).count() as u32),
-            layout: Layout::from_nodes(ranks().map(|rank| self.layout.node_of(rank)))?,
+            layout: self.layout.subset(ranks())?,
             seat,
             tags,
             members: ranks().map(|rank| self.on_transport(rank)).collect(),
