@@ -76,6 +76,8 @@ mod algorithms;
 pub mod figures;
 #[cfg(feature = "files")]
 mod files;
+#[doc(hidden)]
+pub mod interrupt;
 mod problem;
 mod registry;
 #[cfg(feature = "runtime")]

@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
 use gatherkit::input::{Counts, Placement};
-use gatherkit_sim::Machine;
 use gatherkit_sim::results::{check_writable, destination};
+use gatherkit_sim::{Machine, Noise};
 
 /// The flags that write a file, each with the endings of what it writes.
 const OUTPUTS: [(&str, &[&str]); 7] = [
@@ -112,6 +112,8 @@ fn named(arg: &Arg, matches: &ArgMatches) -> Vec<Named> {
         "machine" => texts.flat_map(|name| Machine::files(name)).collect(),
         "counts" => texts.filter(|it| !is_skew(it)).map(Into::into).collect(),
         "placement" => texts.filter(|it| !is_rule(it)).map(Into::into).collect(),
+        "noise" => (matches.try_get_one::<Noise>(id).ok().flatten())
+            .map_or(Vec::new(), |noise| noise.files().to_vec()),
         "set" | "vary" => (matches.get_raw(id).into_iter().flatten())
             .filter_map(|setting| setting.to_str()?.split_once('='))
             .filter(|(key, _)| key.trim().to_lowercase().ends_with("file"))

@@ -64,6 +64,7 @@ pub(super) fn run(
     // An unmatched message is the cause of the wrong result beside it, so it is reported first.
     let mut result = Ok(());
     while let Some(rank) = ready.pop_front() {
+        crate::interrupt::check();
         let cursor = &mut cursors[rank.index()];
         while let Some(index) = cursor.open_round() {
             source(rank, index, &mut round);

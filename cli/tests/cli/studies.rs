@@ -163,3 +163,70 @@ fn tables_for_papers_mark_the_winner_and_keep_text_as_text() {
         );
     }
 }
+
+#[test]
+fn repeated_calls_overlap_and_keep_above_their_bound() {
+    let folder = Folder::new();
+    // Between two ranks a call is o + L + o, and in a stream of them only one o counts.
+    let pair = "compare --collective gather --algorithm linear --nodes 2 --ranks-per-node 1 --sizes 1 \
+                --machine loggops:L=3000,o=1000,g=0,G=0";
+    let time = |calls| {
+        number(
+            &folder.rows(&format!("{pair} --repeat {calls}"))[0],
+            "latency_us",
+        )
+    };
+    assert_eq!([1, 2, 8].map(time), [5.0, 3.0, 1.5]);
+    for machine in [
+        "qsnet2",
+        "qsnet2 --set simulation.model=packet",
+        "lumi",
+        "loggops",
+    ] {
+        let line = format!(
+            "compare --algorithm all --nodes 3 --ranks-per-node 2 --sizes 0,8,20k --machine {machine}"
+        );
+        let [once, often] = [1, 4].map(|calls| folder.rows(&format!("{line} --repeat {calls}")));
+        for (once, often) in once.iter().zip(&often) {
+            assert_eq!(once["messages"], often["messages"], "{often}");
+            assert_ne!(once["key"], often["key"]);
+            let time = often["latency_us"].as_f64();
+            assert!(
+                time.is_none_or(|time| time >= number(often, "bound_us")),
+                "{often}"
+            );
+        }
+    }
+    folder.refuses("compare --repeat 0", "from 1 up");
+    folder.refuses(&format!("{JOB} --repeat 1e6 --max-messages 1e6"), "limit");
+}
+
+#[test]
+fn named_ranks_arrive_exactly_that_late() {
+    let folder = Folder::new();
+    folder.write("Late+1.csv", "rank,late_us\n2,700\n");
+    for machine in ["qsnet2", "loggops"] {
+        let line = format!(
+            "compare --collective gather --algorithm linear --nodes 4 --sizes 8 --runs 1 --machine {machine}"
+        );
+        let time = |noise| {
+            number(
+                &folder.rows(&format!("{line} --noise {noise}"))[0],
+                "latency_us",
+            )
+        };
+        let named = time("late=700us,ranks=2");
+        assert!((time("late=200us,ranks=2") + 500.0 - named).abs() < 1e-6);
+        assert_eq!(time("arrivals=Late+1.csv+none"), named);
+        assert!(time("late=700us,ranks=1,2-3") > named);
+        folder.refuses(&format!("{line} --noise late=1us,ranks=99"), "rank 99");
+    }
+    let line = format!("{JOB} --algorithm ring --noise arrivals=Late+1.csv");
+    folder.refuses(&format!("{line} --output Late+1.csv"), "would be lost");
+    folder.text(&format!("{line} --output rows.json"));
+    folder.write("Late+1.csv", "rank,late_us\n2,800\n");
+    folder.refuses(
+        &format!("{line} --resume rows.json"),
+        "not a point of this sweep",
+    );
+}

@@ -8,6 +8,7 @@ mod network;
 pub(crate) mod outcome;
 pub(crate) mod probe;
 mod queue;
+mod repeat;
 mod slab;
 mod version;
 pub(crate) mod workload;

@@ -108,6 +108,7 @@ impl Model for Machine {
         deadline: Time,
         probe: &mut P,
     ) -> Result<Ending, SimError> {
+        detours.check(workload.layout())?;
         match &self.model {
             machine::Model::Network(network) => {
                 network.spec.run(workload, detours, deadline, probe)

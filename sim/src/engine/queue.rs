@@ -239,6 +239,7 @@ impl<E: Copy> EventQueue<E> {
 
     #[inline(never)]
     fn refill(&mut self) {
+        gatherkit::interrupt::check();
         let next = self.crowd.pop_front().or_else(|| self.next_run());
         let used = mem::replace(&mut self.front, next.unwrap_or_default());
         self.recycle(used);

@@ -117,7 +117,7 @@ pub(crate) struct Cursors<'a> {
     /// The pieces and bytes of a reorder.
     reorder: (u32, u64),
     /// Each rank's scratch bytes that have yet to be paged in. Empty if that is free.
-    untouched: Vec<u64>,
+    pub(super) untouched: Vec<u64>,
 }
 
 impl<'a> Cursors<'a> {

@@ -1,6 +1,7 @@
 //! Machines: presets, machine files and LogGOPS, behind one type.
 
 mod allocation;
+mod arrivals;
 pub(crate) mod bound;
 mod costs;
 mod described;

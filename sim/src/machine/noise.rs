@@ -1,12 +1,16 @@
 //! Operating-system noise and late arrival.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use gatherkit::Layout;
 use gatherkit::text::suggest;
 
-use crate::Time;
-use crate::machine::units::parse_time;
+use super::arrivals::Arrivals;
+use super::units::parse_time;
+use crate::{SimError, Time};
 
 /// Presets, by name. Every figure in them is assumed: docs/machines.md has the reasoning.
 const PRESETS: [(&str, &str); 3] = [
@@ -18,12 +22,15 @@ const PRESETS: [(&str, &str); 3] = [
     ),
     ("timer-tick", "period=1ms,duration=5us"),
 ];
-const KEYS: [&str; 5] = ["period", "duration", "cpus", "nodes", "late"];
+const KEYS: [&str; 7] = [
+    "period", "duration", "cpus", "nodes", "late", "ranks", "arrivals",
+];
 
 /// What disturbs the CPUs. The default is nothing.
 ///
 /// It is written as terms joined by `+`. A term is a preset (`none`, `asci-q`, `timer-tick`), a
-/// late arrival (`late=5us`: each rank starts up to that late), or a source of interruptions
+/// late arrival (`late=5us`: each rank starts up to that late; `late=5us,ranks=0,8-15`: those start
+/// exactly that late), a file of such times (`arrivals=FILE`), or a source of interruptions
 /// (`period=1ms,duration=25us`, which `cpus=1` keeps to the first CPU of a node and `nodes=32`
 /// to every 32nd node).
 ///
@@ -37,6 +44,7 @@ pub struct Noise {
     text: String,
     sources: Vec<Source>,
     late: Time,
+    arrivals: Arc<Arrivals>,
 }
 
 /// Takes a CPU away once in each period, at a random moment.
@@ -59,17 +67,62 @@ pub struct NoiseError {
 impl Noise {
     /// Whether it leaves every run undisturbed.
     pub fn is_none(&self) -> bool {
-        self.sources.is_empty() && self.late == Time::ZERO
+        self.sources.is_empty() && self.late == Time::ZERO && self.arrivals.times.is_empty()
     }
 
-    fn add_terms(&mut self, text: &str) -> Result<(), String> {
-        let mut terms = text.split('+').map(str::trim).filter(|t| !t.is_empty());
-        terms.try_for_each(|term| self.add_term(term))
+    /// The files that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.arrivals.files
+    }
+
+    /// Tells it from any other noise, even after a file of it has changed.
+    pub(crate) fn identity(&self) -> String {
+        let times = self
+            .arrivals
+            .times
+            .iter()
+            .map(|it| format!(" {}", it.as_ps()));
+        self.to_string() + &String::from_iter(times)
+    }
+
+    /// Returns the text in lower case, but for the names of files.
+    fn add_terms(&mut self, text: &str) -> Result<String, String> {
+        let (mut terms, mut shown) = (Vec::from_iter(text.split('+')), Vec::new());
+        while !terms.is_empty() {
+            let term = terms.remove(0);
+            let (key, value) = term.split_once('=').unwrap_or_default();
+            if !key.trim().eq_ignore_ascii_case("arrivals") {
+                shown.push(term.to_lowercase());
+                if !term.trim().is_empty() {
+                    self.add_term(&term.to_lowercase())?;
+                }
+                continue;
+            }
+            // A file's name may have a `+` of its own.
+            let path = |more: usize| {
+                [&[value], &terms[..more]]
+                    .concat()
+                    .join("+")
+                    .trim()
+                    .to_owned()
+            };
+            let more = (0..=terms.len()).rfind(|&more| Path::new(&path(more)).is_file());
+            let path = path(more.unwrap_or(0));
+            terms.drain(..more.unwrap_or(0));
+            Arc::make_mut(&mut self.arrivals).add_file(&path)?;
+            shown.push(format!("arrivals={path}"));
+        }
+        Ok(shown.join("+"))
     }
 
     fn add_term(&mut self, term: &str) -> Result<(), String> {
         let (mut period, mut duration, mut cpus, mut nodes) = (None, None, None, None);
+        let (mut late, mut ranks) = (None, Vec::new());
         for setting in term.split([',', ':']).map(str::trim) {
+            if !ranks.is_empty() && setting.starts_with(|c: char| c.is_ascii_digit()) {
+                ranks.push(setting);
+                continue;
+            }
             let Some((key, value)) = setting.split_once('=') else {
                 let preset = PRESETS.iter().find(|p| p.0 == setting).ok_or_else(|| {
                     let hint = suggest(setting, PRESETS.map(|preset| preset.0));
@@ -88,9 +141,19 @@ impl Noise {
                 "duration" => duration = Some(time()?.as_ps()),
                 "cpus" => cpus = count()?,
                 "nodes" => nodes = count()?,
-                "late" => self.late = time()?,
+                "late" => late = Some(time()?),
+                "ranks" | "rank" => ranks.push(value),
+                "arrivals" => return Err("`arrivals` is a term of its own, after a +".to_owned()),
                 key => return Err(format!("unknown key `{key}`; {}", suggest(key, KEYS))),
             }
+        }
+        match late {
+            Some(late) if ranks.is_empty() => self.late = late,
+            None if !ranks.is_empty() => return Err("`ranks` needs `late` beside it".to_owned()),
+            _ => {}
+        }
+        for ranks in ranks {
+            Arc::make_mut(&mut self.arrivals).add_ranks(ranks, late.unwrap_or_default())?;
         }
         match (period, duration) {
             (None, None) if cpus.or(nodes).is_none() => {}
@@ -117,8 +180,7 @@ impl FromStr for Noise {
             reason,
         };
         let mut noise = Self::default();
-        let text = given.trim().to_lowercase();
-        noise.add_terms(&text).map_err(fail)?;
+        let text = noise.add_terms(given.trim()).map_err(fail)?;
         if noise.sources.iter().map(Source::share).sum::<f64>() > 0.9 {
             return Err(fail("it would take more than 90% of a CPU".to_owned()));
         }
@@ -193,9 +255,14 @@ impl<'a> Detours<'a> {
         mix(mix(self.seed, cpu.node.into()), cpu.index.into())
     }
 
-    /// When the rank on `cpu` enters the collective.
-    pub(crate) fn arrival(&self, cpu: Cpu) -> Time {
-        Time::from_ps(below(self.key(cpu), self.noise.late.as_ps()))
+    /// Whether the job has the ranks that the noise names.
+    pub(crate) fn check(&self, layout: &Layout) -> Result<(), SimError> {
+        (self.noise.arrivals.check(layout.ranks())).map_err(SimError::Unsupported)
+    }
+
+    /// When `rank`, which is on `cpu`, enters the collective.
+    pub(crate) fn arrival(&self, rank: u32, cpu: Cpu) -> Time {
+        Time::from_ps(below(self.key(cpu), self.noise.late.as_ps())) + self.noise.arrivals.of(rank)
     }
 
     /// When `work` that is ready at `start` ends, and until when the CPU is then left alone.
@@ -289,5 +356,8 @@ mod tests {
         assert!(error("period=1ms").contains("both"));
         assert!(error("period=1ms,duration=2ms").contains("90%"));
         assert!(error("late=5").contains("units"));
+        assert!(error("ranks=3").contains("needs `late`"));
+        assert!(error("late=1us,ranks=5-3").contains("`5-3` is not a rank"));
+        assert!(error("late=1us,ranks=0-99999999999").contains("limit"));
     }
 }

@@ -2,6 +2,8 @@
 
 pub(super) mod table;
 
+use std::num::NonZeroU32;
+
 use anyhow::Result;
 use gatherkit::{Collective, Registry};
 use gatherkit_sim::Sweep;
@@ -27,6 +29,9 @@ pub(crate) struct Args {
     tuning: TuningArgs,
     #[command(flatten)]
     limits: LimitArgs,
+    /// Simulate this many calls back to back, and give the time for each
+    #[arg(long, value_name = "N", default_value = "1", value_parser = calls, help_heading = None::<&str>)]
+    repeat: NonZeroU32,
     #[command(flatten)]
     output: FormatArgs,
     #[command(flatten)]
@@ -41,6 +46,14 @@ pub(crate) struct Args {
     runs: RunsArgs,
     #[command(flatten)]
     pictures: PictureArgs,
+}
+
+fn calls(text: &str) -> Result<NonZeroU32, &'static str> {
+    let calls = u32::try_from(crate::args::count(text)?).ok();
+    let calls = calls.filter(|&calls| calls <= 1_000_000);
+    calls
+        .and_then(NonZeroU32::new)
+        .ok_or("the limit is 1,000,000 calls")
 }
 
 fn default_algorithms(collective: Collective) -> &'static [&'static str] {
@@ -71,6 +84,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     for (variant, problems) in variants.iter().zip(problems) {
         let mut sweep = Sweep::new(variant.machine().clone(), registry.clone())
             .with_max_messages(args.limits.max_messages)
+            .with_repeat(args.repeat)
             .with_each_run(args.runs.each_run);
         if let Some(noise) = &args.noise.noise {
             sweep = sweep.with_noise(noise.clone(), seed, runs);
@@ -150,7 +164,7 @@ impl Args {
         } = self;
         matches!(&machine.machine[..], [one] if one.eq_ignore_ascii_case("qsnet2"))
             && (machine.set.is_empty() && machine.vary.is_empty())
-            && noise.noise.is_none()
+            && (noise.noise.is_none() && self.repeat.get() == 1)
             && !problem.has_counts()
     }
 }

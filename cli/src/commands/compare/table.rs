@@ -67,6 +67,10 @@ impl Tables<'_> {
             let what = runs.map_or("latency in µs".to_owned(), |runs| {
                 format!("median of {runs} runs in µs (5th–95th percentile)")
             });
+            let calls = rows[0].count("repeat").filter(|&calls| calls > 1);
+            let each =
+                calls.map(|calls| format!(", for each of {} calls in a row", grouped(calls)));
+            let what = what + &each.unwrap_or_default();
             let caption = format!(
                 "{collective} on {machine}, {}: {what}",
                 output::job(nodes, ranks)

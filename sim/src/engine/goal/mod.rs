@@ -107,7 +107,9 @@ impl Goal {
         let Some(model) = machine.loggops() else {
             return on_network::run(self, machine, layout, (noise, seed));
         };
-        let noise = Disturbance::new(layout, Detours::new(noise, seed));
+        let detours = Detours::new(noise, seed);
+        detours.check(layout)?;
+        let noise = Disturbance::new(layout, detours);
         on_loggops::run(self, model, noise.as_ref())
     }
 

@@ -26,7 +26,7 @@ impl<'a> Disturbance<'a> {
     }
 
     pub(super) fn arrival(&self, rank: u32) -> u64 {
-        self.detours.arrival(self.cpus[rank as usize]).as_ps()
+        self.detours.arrival(rank, self.cpus[rank as usize]).as_ps()
     }
 
     /// When work of this length ends. An empty message's negative cost is left as it is.

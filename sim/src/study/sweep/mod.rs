@@ -8,6 +8,7 @@ mod row;
 mod saved;
 mod study;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use gatherkit::figures::{grouped, percentile};
@@ -126,6 +127,7 @@ pub struct Sweep {
     pub(crate) registry: Registry,
     noise: Option<(Noise, u64, usize)>,
     each_run: bool,
+    calls: NonZeroU32,
     pub(crate) max_messages: u64,
 }
 
@@ -141,6 +143,7 @@ impl Sweep {
             registry,
             noise: None,
             each_run: false,
+            calls: NonZeroU32::MIN,
             max_messages: Self::DEFAULT_MAX_MESSAGES,
         }
     }
@@ -156,6 +159,14 @@ impl Sweep {
     #[must_use]
     pub fn with_each_run(mut self, each_run: bool) -> Self {
         self.each_run = each_run;
+        self
+    }
+
+    /// Makes each run so many [calls back to back](Machine::simulate_repeated). A row's times and
+    /// messages are those of one call among them.
+    #[must_use]
+    pub fn with_repeat(mut self, calls: NonZeroU32) -> Self {
+        self.calls = calls;
         self
     }
 
@@ -185,6 +196,7 @@ impl Sweep {
         self.machine.check(problem.layout())?;
         let schedule = self.registry.schedule(problem, algorithm)?;
         let runs = self.noise.as_ref().map_or(1, |&(_, _, runs)| runs as u64);
+        let runs = runs.saturating_mul(self.calls.get().into());
         let messages = messages_within(&schedule, runs, self.max_messages)?;
         Ok((schedule, messages))
     }
@@ -227,7 +239,7 @@ impl Sweep {
             .with("latency_us", run.map(|run| run.0.as_us()))
             .with(
                 "bound_us",
-                fits.then(|| self.machine.bound(problem).as_us()),
+                fits.then(|| self.machine.bound_of_each(problem, self.calls).as_us()),
             )
             .with("messages", run.map(|run| run.1))
     }
@@ -248,15 +260,16 @@ impl Sweep {
             return Ok(row.with_ran(schedule.resolved()).with("valid", false));
         }
         let failed = |cause| SweepError::simulating(schedule, cause);
-        let Some((noise, seeds)) = self.draws() else {
-            let outcome = self.machine.simulate(schedule).map_err(failed)?;
-            return Ok(self.timed(schedule, algorithm, (outcome.latency(), outcome.messages())));
+        let run = |noise: &Noise, seed| {
+            let all = (self.machine).simulate_repeated(schedule, self.calls, noise, seed)?;
+            let calls = u64::from(self.calls.get());
+            Ok((all.latency() / calls, all.messages() / calls))
         };
-        let runs = seeds.into_par_iter().map(|seed| {
-            self.machine
-                .simulate_with_noise(schedule, noise, seed)
-                .map(|run| (run.latency(), run.messages()))
-        });
+        let Some((noise, seeds)) = self.draws() else {
+            let quiet = run(&Noise::default(), 0).map_err(failed)?;
+            return Ok(self.timed(schedule, algorithm, quiet));
+        };
+        let runs = seeds.into_par_iter().map(|seed| run(noise, seed));
         let runs: Vec<(Time, u64)> = runs.collect::<Result<_, _>>().map_err(failed)?;
         let mut latencies: Vec<Time> = runs.iter().map(|&(latency, _)| latency).collect();
         latencies.sort_unstable();

@@ -55,13 +55,14 @@ impl Sweep {
 
     pub(crate) fn digest(&self) -> String {
         let noise = self.noise.iter();
-        let noise = noise.map(|(noise, seed, runs)| format!("{noise} {seed} {runs}"));
+        let noise = noise.map(|(noise, seed, runs)| format!("{} {seed} {runs}", noise.identity()));
         let fixed = [
             self.machine.to_toml(),
             self.registry.fingerprint().to_string(),
         ];
         let each_run = self.each_run.then(|| "each run".to_owned());
-        digest(fixed.into_iter().chain(noise).chain(each_run))
+        let calls = (self.calls.get() > 1).then(|| format!("{} calls", self.calls));
+        digest(fixed.into_iter().chain(noise).chain(each_run).chain(calls))
     }
 }
 
@@ -106,6 +107,7 @@ impl Point {
             .with("settings", ())
             .with("noise", noise.map(|(noise, ..)| noise.to_string()))
             .with("seed", noise.map(|(_, seed, _)| seed))
+            .with("repeat", self.sweep.calls)
             .with_all(&self.fields)
             .with("model", self.model())
             .with("key", &self.key)

@@ -134,7 +134,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
             };
             seated[node] += 1;
             processes.push(Process {
-                cpu: probe.start(rank.get(), detours.arrival(cpu)),
+                cpu: probe.start(rank.get(), detours.arrival(rank.get(), cpu)),
                 quiet_until: Time::ZERO,
                 inbox: Inbox::new(node as u32 * nics + cpu.index % nics),
                 node: node as u32,
