@@ -1,7 +1,9 @@
 //! How an error becomes a message and an exit status.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 /// A check or a run that failed, which exits 1. Any other error is bad usage or input, and
 /// exits 2.
@@ -34,6 +36,17 @@ pub(crate) fn remark(line: impl std::fmt::Display) {
 /// Writes a warning to standard error.
 pub(crate) fn warn(warning: impl std::fmt::Display) {
     remark(format_args!("warning: {warning}"));
+}
+
+/// The same for a warning that each machine of a sweep may give.
+pub(crate) fn warn_once(warning: impl std::fmt::Display) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN
+        .lock()
+        .is_ok_and(|mut given| given.insert(warning.to_string()))
+    {
+        warn(warning);
+    }
 }
 
 pub(crate) fn status(result: anyhow::Result<()>) -> ExitCode {

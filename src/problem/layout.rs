@@ -69,7 +69,20 @@ pub struct Layout {
     tables: Arc<Tables>,
     /// From the outermost level in: each rank's part, numbered across all nodes in their order.
     levels: Arc<[Arc<[u32]>]>,
+    hosts: Hosts,
 }
+
+/// Layouts are equal if they put ranks on the same nodes, whatever those are called.
+#[derive(Clone, Debug, Default)]
+struct Hosts(Arc<[String]>);
+
+impl PartialEq for Hosts {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Hosts {}
 
 #[derive(Debug, PartialEq, Eq)]
 struct Tables {
@@ -122,7 +135,24 @@ impl Layout {
             starts,
         });
         let levels = Arc::default();
-        Ok(Self { tables, levels })
+        Ok(Self {
+            tables,
+            levels,
+            hosts: Hosts::default(),
+        })
+    }
+
+    /// Names node 0, node 1 and so on. No schedule depends on the names, but a simulated machine
+    /// that knows them puts the job on those hosts.
+    #[must_use]
+    pub fn with_hosts(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let hosts = Hosts(names.into_iter().map(Into::into).collect());
+        Self { hosts, ..self }
+    }
+
+    /// The name of each node, by its number. Empty unless they were [given](Self::with_hosts).
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts.0
     }
 
     /// Adds a level inside the innermost so far, from a label for each rank. Ranks share a part if
@@ -193,9 +223,12 @@ impl Layout {
     pub fn subset(&self, ranks: impl IntoIterator<Item = Rank>) -> Result<Self, ProblemError> {
         let ranks: Vec<Rank> = ranks.into_iter().take(Self::MAX_RANKS + 1).collect();
         let nodes = Self::from_nodes(ranks.iter().map(|&rank| self.node_of(rank)))?;
-        self.levels.iter().try_fold(nodes, |layout, parts| {
-            layout.with_level(ranks.iter().map(|rank| parts[rank.index()]))
-        })
+        let hosts = self.hosts.clone();
+        self.levels
+            .iter()
+            .try_fold(Self { hosts, ..nodes }, |layout, parts| {
+                layout.with_level(ranks.iter().map(|rank| parts[rank.index()]))
+            })
     }
 
     /// The number of levels inside a node.

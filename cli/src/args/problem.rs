@@ -206,6 +206,8 @@ impl ProblemArgs {
                 agree,
                 "--placement puts {ranks} ranks on {used} nodes: leave out --nodes and --ranks-per-node"
             );
+            let warning = machine.check_hosts(layout).context("--placement")?;
+            warning.iter().for_each(crate::exit::warn_once);
             return Ok(vec![layout.clone()]);
         }
         let each = self.ranks_per_node.unwrap_or(machine.ranks_per_node());

@@ -145,6 +145,8 @@ fn layout(args: &Run, placement: &Placement, machine: &Machine, ranks: usize) ->
             args.nodes.is_none() && each.is_none_or(agrees),
             "--placement gives each rank's node: leave out --nodes and --ranks-per-node"
         );
+        let warning = machine.check_hosts(layout).context("--placement")?;
+        warning.iter().for_each(exit::warn);
         return Ok(layout.clone());
     }
     let each = match (args.ranks_per_node, args.nodes) {

@@ -41,3 +41,54 @@ fn every_command_reports_a_rounded_taper() {
         assert_eq!(warnings.matches("is built as 4:1").count(), 1, "{command}");
     }
 }
+
+#[test]
+fn named_hosts_keep_their_places_in_every_command() {
+    let folder = Folder::new();
+    let named = "machine show qsnet2 --set topology.stages=2 --set job.allocation=spread \
+                 --set topology.hosts=ant[01-08],bee[1-8].example.org";
+    folder.write("named.toml", &folder.text(named));
+    folder.write(
+        "ping.goal",
+        &folder.text("goal export --algorithm ring --nodes 2 --ranks-per-node 1"),
+    );
+    for (command, field) in [
+        ("compare --algorithm ring --sizes 8", "latency_us"),
+        ("goal run ping.goal", "finish_ns"),
+    ] {
+        let time = |job: &str| {
+            folder.rows(&format!("{command} --machine named.toml {job}"))[0][field].clone()
+        };
+        let (near, far) = (
+            time("--placement ANT01.lan,ant02"),
+            time("--placement bee2,ant01"),
+        );
+        assert_eq!(near, time("--placement 0,1 --set job.allocation=0,1"));
+        assert_eq!(far, time("--placement 0,1 --set job.allocation=9,0"));
+        assert!(near.as_f64() < far.as_f64());
+    }
+    for command in ["compare", "tune --sizes 8", "explain", "goal run ping.goal"] {
+        let line = format!("{command} --placement ant01,ant09");
+        folder.refuses(&format!("{line} --machine named.toml"), "no host ant09");
+        let output = folder.command(&line).output().unwrap();
+        let warnings = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && warnings.contains("qsnet2 has no host names"));
+    }
+    let on_named = "compare --machine named.toml";
+    folder.refuses(
+        &format!("{on_named} --placement ant01.a,ant01.b"),
+        "are one host",
+    );
+    folder.refuses(
+        &format!("{on_named} --placement ant01,bee1.other.org"),
+        "no host",
+    );
+    folder.refuses(
+        &format!("{on_named} --set topology.hosts=a[1-17]"),
+        "17 names for 16",
+    );
+    folder.refuses(
+        &format!("{on_named} --set topology.hosts=a,A"),
+        "listed twice",
+    );
+}

@@ -7,6 +7,7 @@ mod costs;
 mod described;
 mod edit;
 mod error;
+mod hosts;
 pub(crate) mod loggops;
 pub(crate) mod noise;
 mod read;
@@ -178,6 +179,26 @@ impl Machine {
     /// The nodes that it has. LogGOPS has no limit.
     pub fn max_nodes(&self) -> Option<usize> {
         self.spec().map(|spec| spec.topology.shape.nodes())
+    }
+
+    /// The names of its nodes from node 0, if its file has `topology.hosts`. A job whose layout
+    /// [names its hosts](Layout::with_hosts) then runs on those, whatever `job.allocation` says.
+    pub fn hosts(&self) -> &[String] {
+        self.spec().map_or(&[], |spec| &spec.hosts.names)
+    }
+
+    /// Checks the hosts that a layout names. It gives a warning if the machine has no names, so
+    /// that the job cannot be put where it ran.
+    pub fn check_hosts(&self, layout: &Layout) -> Result<Option<String>, SimError> {
+        match (layout.hosts(), self.hosts()) {
+            ([], _) => Ok(None),
+            (_, []) => Ok(Some(format!(
+                "{} has no host names, so the job's hosts are taken for any of its nodes, \
+                 and not those where it ran; `machine import` or topology.hosts gives a machine names",
+                self.name()
+            ))),
+            _ => self.check(layout).map(|()| None),
+        }
     }
 
     /// The node in a slot of a switch of a group. A machine that is no dragonfly has one group.

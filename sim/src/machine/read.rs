@@ -8,6 +8,7 @@ use toml_edit::Document;
 
 use super::MachineError;
 use super::allocation::{Allocation, parse_nodes};
+use super::hosts::Hosts;
 use super::read_topology::{SLOWDOWN, read_topology};
 use super::section::{Read, Section, Source, line_at};
 use super::spec::{Bus, Memory, Mode, Nic, Packets, Protocol, Spec};
@@ -104,6 +105,9 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         ("any", NetworkMulticast::Any),
     ];
     let multicast = top.section("topology")?.choice("multicast", &reaches)?;
+    let hosts = top
+        .section("topology")?
+        .parsed("hosts", |list| Hosts::parse(list, capacity))?;
     let memory = read_memory(top.section("memory")?)?;
 
     let job = top.section("job")?;
@@ -147,6 +151,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         nodes: nodes.map_or(available, |nodes| available.min(nodes as usize)),
         ranks_per_node: job.count("ranks_per_node", counts())?.unwrap_or(1) as usize,
         allocation: allocation.unwrap_or(Allocation::Contiguous),
+        hosts: hosts.unwrap_or_default().into(),
         topology,
         multicast: multicast.unwrap_or_default(),
         nic,

@@ -15,8 +15,9 @@ pub(super) const SLOWDOWN: RangeInclusive<f64> = 1.0..=1e6;
 const SIZE: RangeInclusive<u32> = 1..=MAX_NODES as u32;
 
 /// The keys of every kind of topology.
-const COMMON_KEYS: [&str; 6] = [
+const COMMON_KEYS: [&str; 7] = [
     "kind",
+    "hosts",
     "switch_latency",
     "routing",
     "efficiency",

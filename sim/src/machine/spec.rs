@@ -1,6 +1,9 @@
 //! The parameters of the network model, checked and in the model's units.
 
+use std::sync::Arc;
+
 use super::allocation::Allocation;
+use super::hosts::Hosts;
 use crate::machine::topology::Topology;
 use crate::machine::units::Pace;
 use crate::machine::{SimError, time::Time};
@@ -13,6 +16,7 @@ pub(crate) struct Spec {
     pub(crate) nodes: usize,
     pub(crate) ranks_per_node: usize,
     pub(crate) allocation: Allocation,
+    pub(crate) hosts: Arc<Hosts>,
     pub(crate) topology: Topology,
     pub(crate) multicast: NetworkMulticast,
     pub(crate) nic: Nic,
@@ -127,11 +131,15 @@ impl Spec {
             holder: holder.to_owned(),
             remedy: format!("enlarge {key} in a machine file or with --set"),
         };
-        if needed > capacity {
+        let granted = if layout.hosts().len() >= needed && !self.hosts.names.is_empty() {
+            let found = self.hosts.find(layout.hosts(), &self.name);
+            found.map_err(SimError::Unsupported)?
+        } else if needed > capacity {
             let key = self.topology.shape.size_key();
             return Err(too_many(capacity, &self.name, key));
-        }
-        let granted = self.allocation.grant(needed, capacity);
+        } else {
+            self.allocation.grant(needed, capacity)
+        };
         if needed > granted.len() {
             return Err(too_many(granted.len(), "its allocation", "job.allocation"));
         }

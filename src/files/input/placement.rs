@@ -13,20 +13,10 @@ use crate::{Layout, ProblemError, Spec};
 /// assert_eq!(hosts.given().map(|layout| layout.ranks()), Some(5));
 /// # Ok::<(), gatherkit::input::InputError>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
     kind: Kind,
-    hosts: Vec<String>,
 }
-
-/// Placements are equal if they put ranks on the same nodes, whatever those are called.
-impl PartialEq for Placement {
-    fn eq(&self, other: &Self) -> bool {
-        self.kind == other.kind
-    }
-}
-
-impl Eq for Placement {}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 enum Kind {
@@ -47,28 +37,28 @@ impl Placement {
             _ if is_host_list(argument) => return Self::from_text(argument),
             _ => return from_file(argument, &["block", "round-robin"], Self::from_text),
         };
-        let hosts = Vec::new();
-        Ok(Self { kind, hosts })
+        Ok(Self { kind })
     }
 
     /// Reads the text of a host file or node list of Open MPI, Hydra, Intel MPI, Slurm, PBS, LSF
     /// or Grid Engine, or a table with a `host` column.
     pub fn from_text(text: &str) -> Result<Self, InputError> {
         let (layout, hosts) = hosts::file(text)?;
-        let kind = Kind::Given(layout);
-        Ok(Self { kind, hosts })
+        let kind = Kind::Given(layout.with_hosts(hosts));
+        Ok(Self { kind })
     }
 
     /// The name of each node, by its number and in lower case. Empty unless hosts were named.
     pub fn hosts(&self) -> &[String] {
-        &self.hosts
+        self.given().map_or(&[], Layout::hosts)
     }
 
     /// Puts this many ranks on each host of a node list, which names every host once and gives
     /// it one rank. Any other placement stays as it is.
     pub fn with_ranks_per_host(mut self, ranks: usize) -> Result<Self, ProblemError> {
-        if self.given().map(Layout::ranks) == Some(self.hosts.len()) {
-            self.kind = Kind::Given(Layout::block(self.hosts.len(), ranks)?);
+        if self.given().map(Layout::ranks) == Some(self.hosts().len()) {
+            let layout = Layout::block(self.hosts().len(), ranks)?;
+            self.kind = Kind::Given(layout.with_hosts(self.hosts()));
         }
         Ok(self)
     }

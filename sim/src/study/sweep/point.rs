@@ -203,6 +203,9 @@ fn problem_digest(problem: &Problem) -> String {
         hasher.write(&problem.layout().node_of(rank).get().to_le_bytes());
         hasher.write(&problem.count(rank).to_le_bytes());
     }
+    for host in problem.layout().hosts() {
+        hasher.write(format!("{host}\0").as_bytes());
+    }
     let (collective, root) = (problem.collective(), problem.root());
     let (in_place, ranks) = (problem.in_place(), hasher.finish());
     digest([format_args!("{collective} {root} {in_place} {ranks}")])

@@ -5,7 +5,7 @@ mod ranges;
 #[cfg(test)]
 mod tests;
 
-pub use ranges::expand_hosts;
+pub use ranges::{compress_hosts, expand_hosts};
 
 use std::net::IpAddr;
 

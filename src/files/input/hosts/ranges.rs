@@ -22,6 +22,58 @@ pub fn expand_hosts(list: &str) -> Result<Vec<String>, InputError> {
     Ok(names)
 }
 
+/// The list that [`expand_hosts`] turns into these names, in this order.
+///
+/// ```
+/// let names = ["ant09", "ant10", "ant15", "bee", "r1n7"];
+/// assert_eq!(gatherkit::input::compress_hosts(&names), "ant[09-10,15],bee,r1n7");
+/// ```
+pub fn compress_hosts(names: &[impl AsRef<str>]) -> String {
+    let parts = names.iter().map(|name| numbered(name.as_ref()));
+    let parts: Vec<_> = parts.collect();
+    let follows = |a: &Numbered, b: &Numbered| {
+        let next = a.number.and_then(|number| number.checked_add(1));
+        next.is_some_and(|next| format!("{next:0width$}", width = a.digits.len()) == b.digits)
+    };
+    let alike = parts.chunk_by(|a, b| {
+        a.number.and(b.number).is_some() && (a.prefix, a.suffix) == (b.prefix, b.suffix)
+    });
+    let patterns = alike.map(|alike| {
+        let ranges = alike.chunk_by(follows).map(|run| match run {
+            [first, .., last] => format!("{}-{}", first.digits, last.digits),
+            _ => run[0].digits.to_owned(),
+        });
+        let (ranges, Numbered { prefix, suffix, .. }) =
+            (Vec::from_iter(ranges).join(","), alike[0]);
+        match alike.len() {
+            1 => format!("{prefix}{ranges}{suffix}"),
+            _ => format!("{prefix}[{ranges}]{suffix}"),
+        }
+    });
+    Vec::from_iter(patterns).join(",")
+}
+
+/// A name, cut around its last digits.
+#[derive(Clone, Copy)]
+struct Numbered<'a> {
+    prefix: &'a str,
+    digits: &'a str,
+    number: Option<u32>,
+    suffix: &'a str,
+}
+
+fn numbered(name: &str) -> Numbered<'_> {
+    let head = name.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let prefix = head.trim_end_matches(|c: char| c.is_ascii_digit());
+    let (digits, suffix) = (&head[prefix.len()..], &name[head.len()..]);
+    Numbered {
+        prefix,
+        digits,
+        number: digits.parse().ok(),
+        suffix,
+    }
+}
+
 /// The words of `text`. Nothing in brackets parts them.
 pub(super) fn split(text: &str, is_gap: fn(char) -> bool) -> impl Iterator<Item = &str> {
     let mut inside = false;

@@ -1,4 +1,4 @@
-use crate::input::{Placement, expand_hosts};
+use crate::input::{Placement, compress_hosts, expand_hosts};
 
 fn nodes(text: &str) -> Result<Vec<u32>, String> {
     let layout = Placement::from_text(text)
@@ -174,4 +174,15 @@ fn a_typed_node_list_keeps_its_names_and_takes_a_rank_count() {
         expand_hosts("r[1-2]n[9-10]-ib").unwrap(),
         ["r1n9-ib", "r1n10-ib", "r2n9-ib", "r2n10-ib"]
     );
+}
+
+#[test]
+fn a_compressed_list_expands_to_the_same_names() {
+    for list in [
+        "a[8-11,011,09-12,3],b,c,a12",
+        "r1n[1-2].x,r2n1.x,10.0.0.[1-3]",
+        "h-78e7d10300245351234,h-78e7d10300245351235,n[4294967295,0]",
+    ] {
+        assert_eq!(compress_hosts(&expand_hosts(list).unwrap()), list);
+    }
 }
