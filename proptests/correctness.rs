@@ -46,7 +46,8 @@ fn problems(collective: Collective) -> impl Strategy<Value = Problem> {
             }
             let offered = Capabilities::default()
                 .with_node_multicast(shared)
-                .with_network_multicast(reach);
+                .with_network_multicast(reach)
+                .with_rails(ranks[0].2 as u32 % 5);
             let root = Rank::new(root.index(ranks.len()) as u32);
             builder
                 .counts(counts)

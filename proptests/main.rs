@@ -8,5 +8,6 @@ mod faults;
 mod findings;
 mod formula;
 mod manual;
+mod rails;
 mod selectors;
 mod support;

@@ -183,6 +183,12 @@ impl Group {
     /// The group [`reordered`](Self::reordered) so that each node's members are adjacent, and
     /// their range on each node. Nodes come in the order of their first members.
     pub fn by_node(&self) -> Result<(Self, Vec<Range<usize>>), ScheduleError> {
+        let (order, nodes) = self.node_order();
+        Ok((self.reordered(&order)?, nodes))
+    }
+
+    /// The members in the order of [`by_node`](Self::by_node), and each node's range of that.
+    pub(crate) fn node_order(&self) -> (Vec<usize>, Vec<Range<usize>>) {
         let mut first = rustc_hash::FxHashMap::default();
         let key: Vec<usize> = (0..self.size())
             .map(|m| *first.entry(self.node(m)).or_insert(m))
@@ -195,7 +201,8 @@ impl Group {
                 *end += node.len();
                 Some(*end - node.len()..*end)
             });
-        Ok((self.reordered(&order)?, nodes.collect()))
+        let nodes = nodes.collect();
+        (order, nodes)
     }
 
     /// The set for [`Step::multicast`](super::Step::multicast), if the backend can reach exactly

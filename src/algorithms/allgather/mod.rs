@@ -9,6 +9,7 @@ mod hierarchical;
 mod locality_bruck;
 mod mesh;
 mod multi_leader;
+mod multi_ring;
 mod neighbor_exchange;
 mod pat;
 mod pipelined_ring;
@@ -26,6 +27,7 @@ pub(super) fn register(registry: Registry) -> Registry {
     registry
         .with(ring::Ring)
         .with(pipelined_ring::PipelinedRing)
+        .with(multi_ring::MultiRing)
         .with(recursive_doubling::RecursiveDoubling)
         .with(distance_halving::DistanceHalving)
         .with(bruck::Bruck)

@@ -1,8 +1,9 @@
-//! Selectors that make the default choices of MPI libraries.
+//! Selectors that make the default choices of MPI libraries and NCCL.
 //!
-//! A problem with unequal counts takes the choice of the library's `v` collective.
+//! A problem with unequal counts takes the choice of an MPI library's `v` collective.
 
 mod mpich;
+mod nccl;
 mod openmpi;
 
 use crate::{Collective, Registry};
@@ -14,5 +15,6 @@ pub(super) fn register(registry: Registry) -> Registry {
             registry
                 .with_selector(openmpi::OpenMpi(collective))
                 .with_selector(mpich::Mpich(collective))
+                .with_selector(nccl::Nccl(collective))
         })
 }
