@@ -164,9 +164,15 @@ impl Registry {
         )
     }
 
-    /// A number that differs between registries whose `auto` has different tuning.
+    /// A number that differs between registries whose `auto` has different tuning, or that have
+    /// different [tables of transfers](crate::schedule::TransferTable).
     pub fn fingerprint(&self) -> u64 {
-        self.fingerprint
+        let tables = self.entries.iter().filter_map(|entry| {
+            let mut hasher = fnv::FnvHasher::with_key(entry.info.digest?);
+            hasher.write(entry.info.name().as_bytes());
+            Some(hasher.finish())
+        });
+        tables.fold(self.fingerprint, u64::wrapping_add)
     }
 
     pub(crate) fn resolve(

@@ -1,6 +1,8 @@
 //! What an algorithm says about itself.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::sync::{Mutex, PoisonError};
 
 use crate::Collective;
 
@@ -13,6 +15,8 @@ pub struct Info {
     params: Vec<Param>,
     costs: [&'static str; 3],
     limits: &'static str,
+    /// Of the transfers, if it is a table of them.
+    pub(crate) digest: Option<u64>,
 }
 
 impl Info {
@@ -25,6 +29,20 @@ impl Info {
             params: Vec::new(),
             costs: [""; 3],
             limits: "",
+            digest: None,
+        }
+    }
+
+    /// [`name`](Self::name) lends for ever, so each distinct name of a table is kept once.
+    pub(crate) fn of_table(collective: Collective, name: &str, digest: u64) -> Self {
+        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = names.get(name).copied();
+        let name = known.unwrap_or_else(|| name.to_owned().leak());
+        names.insert(name);
+        Self {
+            digest: Some(digest),
+            ..Self::new(collective, name, "A table of transfers")
         }
     }
 

@@ -1,13 +1,14 @@
 //! Schedules, and what a backend needs to walk one.
 //!
 //! A [`Schedule`] gives any rank's rounds on demand. A [`Cursor`] issues their operations to a
-//! [`Backend`] as the gates allow.
+//! [`Backend`] as the gates allow. A [`TransferTable`] is an algorithm given as data.
 
 mod cursor;
 mod frame;
 mod op;
 mod ran;
 mod size;
+mod table;
 
 use std::fmt;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use std::ops::Range;
 pub use cursor::{Backend, Cursor, Status, Token};
 pub use op::{Buffer, Gate, Op, Round, SetId, Span, Tag};
 pub use ran::Ran;
+pub use table::{TableBuilder, TableError, Transfer, TransferTable};
 
 pub(crate) use frame::{Frame, Window};
 

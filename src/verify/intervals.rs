@@ -15,10 +15,10 @@ pub(super) fn address(span: Span) -> Range<u64> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Run<V> {
-    pub(super) start: u64,
-    pub(super) end: u64,
-    pub(super) value: V,
+pub(crate) struct Run<V> {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) value: V,
 }
 
 /// Disjoint runs in ascending order. Neighbours of equal value are merged.
@@ -26,7 +26,7 @@ pub(super) struct Run<V> {
 /// Most maps hold two or three runs and some hold thousands, so the runs are in sorted pages:
 /// one short vector in the first case, and a bounded shift on insertion in the second.
 #[derive(Debug)]
-pub(super) struct Intervals<V> {
+pub(crate) struct Intervals<V> {
     /// Only a sole page may be empty.
     pages: Vec<Vec<Run<V>>>,
 }
@@ -34,7 +34,7 @@ pub(super) struct Intervals<V> {
 const PAGE: usize = 64;
 
 impl<V: Copy + PartialEq> Intervals<V> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             pages: vec![Vec::new()],
         }
@@ -59,7 +59,7 @@ impl<V: Copy + PartialEq> Intervals<V> {
 
     /// The runs that overlap `range`, cut to it.
     #[inline]
-    pub(super) fn within(&self, range: Range<u64>) -> impl Iterator<Item = Run<V>> {
+    pub(crate) fn within(&self, range: Range<u64>) -> impl Iterator<Item = Run<V>> {
         let Range { start, end } = range;
         let (page, index) = self.seek(start + 1);
         let runs = self.pages[page][index..]
@@ -74,7 +74,7 @@ impl<V: Copy + PartialEq> Intervals<V> {
     }
 
     /// Gives every byte of `range` this value.
-    pub(super) fn assign(&mut self, range: Range<u64>, value: V) {
+    pub(crate) fn assign(&mut self, range: Range<u64>, value: V) {
         if range.is_empty() {
             return;
         }

@@ -13,6 +13,7 @@ mod tests;
 pub use check::{CheckError, Checker};
 pub use error::{Fault, VerifyError};
 pub(crate) use hazards::RankChecker;
+pub(crate) use intervals::Intervals;
 
 use crate::schedule::Round;
 use crate::{Rank, Schedule};
