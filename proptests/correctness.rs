@@ -2,14 +2,14 @@
 
 use gatherkit::algorithm::{Algorithm, Args, Group, Info, Part, Stage};
 use gatherkit::{
-    Capabilities, CheckError, Checker, Collective, NetworkMulticast, Problem, Rank, Registry,
-    ScheduleError, Spec,
+    Capabilities, CheckError, Checker, Collective, Layout, NetworkMulticast, Node, Problem, Rank,
+    Registry, ScheduleError, Spec,
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::support::{block, names, on_nodes, prove};
+use crate::support::{block, names, prove};
 
 fn problems(collective: Collective) -> impl Strategy<Value = Problem> {
     let count = prop_oneof![Just(0u64), 1..12u64];
@@ -33,7 +33,13 @@ fn problems(collective: Collective) -> impl Strategy<Value = Problem> {
                 .iter()
                 .map(|rank| if equal { ranks[0].1 } else { rank.1 })
                 .collect();
-            let mut builder = on_nodes(collective, nodes);
+            // Up to three levels, from the bits of that order.
+            let mut layout = Layout::from_nodes(nodes.into_iter().map(Node::new)).unwrap();
+            for level in 0..ranks[0].2 / 8 % 4 {
+                let labels = ranks.iter().map(|rank| u32::from(rank.2 >> level & 1));
+                layout = layout.with_level(labels).unwrap();
+            }
+            let mut builder = Problem::builder(collective, layout);
             if displaced {
                 let mut order: Vec<usize> = (0..ranks.len()).collect();
                 order.sort_by_key(|&rank| ranks[rank].2);
@@ -114,6 +120,38 @@ fn cases() -> impl Strategy<Value = (Problem, Spec)> {
             .prop_map(move |picks| spec(collective, 0, &mut picks.into_iter().cycle()));
         (problems(collective), specs)
     })
+}
+
+/// `hierarchical` inside itself, one to four times, with any stage at each level.
+fn nested() -> impl Strategy<Value = (Problem, Spec)> {
+    let level = (
+        select(&["linear", "binomial", "tree", "ring"][..]),
+        1..3,
+        any::<bool>(),
+    );
+    let levels = prop::collection::vec(level, 2..6);
+    (select(Collective::ALL), levels).prop_flat_map(|(collective, levels)| {
+        let spec = levels.iter().fold(Spec::new("binomial"), |intra, level| {
+            let outer = Spec::new("hierarchical").with_stage("intra", &intra);
+            let outer = outer.with("inter", level.0).with("leaders", level.1);
+            outer.with("overlap", level.2)
+        });
+        (problems(collective), Just(spec.with("inter", "bruck")))
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_hierarchy_of_any_depth_is_correct_on_any_levels((problem, spec) in nested()) {
+        prove(&problem, &spec.to_string());
+    }
 }
 
 proptest! {

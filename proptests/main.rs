@@ -7,6 +7,7 @@ mod costs;
 mod faults;
 mod findings;
 mod formula;
+mod levels;
 mod manual;
 mod rails;
 mod selectors;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use gatherkit::transport::{Hybrid, SharedMemory};
+use gatherkit::transport::{Binding, Hybrid, SharedMemory};
 use gatherkit::{Layout, Node, Rank};
 use mpi::ffi::MPI_Comm;
 use mpi::topology::Communicator;
@@ -24,9 +24,9 @@ pub struct MpiTransportBuilder {
     part: u32,
 }
 
-/// What each rank tells the others: its host, its part, a random key and whether it wants
-/// shared memory.
-type Introduction = [u64; 4];
+/// What each rank tells the others: its host, its part, a random key, whether it wants
+/// shared memory, and where it is bound.
+type Introduction = [u64; 5];
 
 impl MpiTransportBuilder {
     pub(crate) fn new() -> Self {
@@ -87,8 +87,9 @@ impl MpiTransportBuilder {
         let rank = Rank::new(comm.rank() as u32);
         let host = comm.host()?.exchange(u64::from(rank.get()))?[0];
         let key = RandomState::new().hash_one(std::process::id());
+        let (part, shares) = (self.part.into(), self.shared_memory.into());
         let everyone: Vec<Introduction> =
-            comm.exchange([host, self.part.into(), key, self.shared_memory.into()])?;
+            comm.exchange([host, part, key, shares, Binding::current().to_bits()])?;
         let key_of = |rank: Rank| everyone[rank.index()][2];
         if let Some(rank) = everyone.iter().position(|other| other[3] != everyone[0][3]) {
             let option = "shared_memory";
@@ -123,12 +124,14 @@ impl MpiTransportBuilder {
     }
 }
 
-/// Numbers the nodes in the order of their first ranks.
+/// Numbers the nodes in the order of their first ranks, and divides them as the ranks are bound.
 fn layout(everyone: &[Introduction]) -> Result<Layout, MpiError> {
     let mut nodes = HashMap::new();
     let node_of = |&[host, part, ..]: &Introduction| {
         let next = Node::new(nodes.len() as u32);
         *nodes.entry((host, part)).or_insert(next)
     };
-    Ok(Layout::from_nodes(everyone.iter().map(node_of))?)
+    let nodes = Layout::from_nodes(everyone.iter().map(node_of))?;
+    let binding_of = |rank: Rank| Binding::from_bits(everyone[rank.index()][4]);
+    Ok(Binding::divide(nodes, binding_of))
 }

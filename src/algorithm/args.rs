@@ -124,6 +124,22 @@ impl Args<'_> {
         stage.plan(self.registry, group)
     }
 
+    /// How many times this algorithm is its own stage `name`, one inside the other.
+    pub(crate) fn nesting(&self, name: &str) -> usize {
+        let inner = std::iter::successors(Some(self.resolved), |outer| {
+            let position = outer
+                .info
+                .params()
+                .iter()
+                .position(|it| it.name() == name)?;
+            match &outer.values[position] {
+                Value::Stage(stage) if stage.info.name() == outer.info.name() => Some(stage),
+                _ => None,
+            }
+        });
+        inner.count() - 1
+    }
+
     /// Plans any registered algorithm for `group`, as a part of this one.
     pub fn delegate(
         &self,

@@ -183,26 +183,47 @@ impl Group {
     /// The group [`reordered`](Self::reordered) so that each node's members are adjacent, and
     /// their range on each node. Nodes come in the order of their first members.
     pub fn by_node(&self) -> Result<(Self, Vec<Range<usize>>), ScheduleError> {
-        let (order, nodes) = self.node_order();
+        let (order, nodes) = self.order_by(0..1);
         Ok((self.reordered(&order)?, nodes))
     }
 
-    /// The members in the order of [`by_node`](Self::by_node), and each node's range of that.
-    pub(crate) fn node_order(&self) -> (Vec<usize>, Vec<Range<usize>>) {
-        let mut first = rustc_hash::FxHashMap::default();
-        let key: Vec<usize> = (0..self.size())
-            .map(|m| *first.entry(self.node(m)).or_insert(m))
-            .collect();
-        let mut order: Vec<usize> = (0..self.size()).collect();
-        order.sort_by_key(|&member| key[member]);
-        let nodes = order
+    /// The part of the machine that holds `member`. Tier 0 is its node, and the layout's levels
+    /// follow.
+    pub(crate) fn part(&self, tier: usize, member: usize) -> usize {
+        let (layout, rank) = (self.problem().layout(), self.rank(member));
+        match tier {
+            0 => layout.node_index(rank),
+            _ => layout.part_of(tier - 1, rank),
+        }
+    }
+
+    /// The outermost tier that divides `members`, if any does.
+    pub(crate) fn dividing_tier(&self, members: Range<usize>) -> Option<usize> {
+        (0..=self.problem().layout().levels()).find(|&tier| {
+            let first = self.part(tier, members.start);
+            members.clone().any(|m| self.part(tier, m) != first)
+        })
+    }
+
+    /// An order in which the members of each part of these tiers are adjacent, and the range of
+    /// that for each part of the outermost. Parts come in the order of their first members.
+    pub(crate) fn order_by(&self, tiers: Range<usize>) -> (Vec<usize>, Vec<Range<usize>>) {
+        let (mut order, mut key): (Vec<usize>, Vec<usize>) = ((0..self.size()).collect(), vec![]);
+        for tier in tiers.rev() {
+            let mut first = rustc_hash::FxHashMap::default();
+            key = (0..self.size())
+                .map(|m| *first.entry(self.part(tier, m)).or_insert(m))
+                .collect();
+            order.sort_by_key(|&member| key[member]);
+        }
+        let parts = order
             .chunk_by(|&a, &b| key[a] == key[b])
-            .scan(0, |end, node| {
-                *end += node.len();
-                Some(*end - node.len()..*end)
+            .scan(0, |end, part| {
+                *end += part.len();
+                Some(*end - part.len()..*end)
             });
-        let nodes = nodes.collect();
-        (order, nodes)
+        let parts = parts.collect();
+        (order, parts)
     }
 
     /// The set for [`Step::multicast`](super::Step::multicast), if the backend can reach exactly

@@ -237,6 +237,12 @@ impl Layout {
         self.levels.len()
     }
 
+    /// The number of parts at `level` that hold a rank, on all nodes together.
+    pub fn parts(&self, level: usize) -> usize {
+        let last = self.ranks_on(self.nodes().len() - 1).iter();
+        last.fold(0, |most, &rank| most.max(self.part_of(level, rank) + 1))
+    }
+
     /// The part that holds `rank` at `level`, where 0 is the outermost level inside a node. Parts
     /// that hold a rank are numbered from 0 across the whole layout, node after node.
     #[inline]

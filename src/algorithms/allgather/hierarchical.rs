@@ -12,7 +12,9 @@
 //! broadcast is a binomial tree. If a node's ranks are not adjacent, every rank gathers into
 //! p m bytes of scratch and reorders them in one more round.
 //!
-//! With `overlap` a leader broadcasts what each step of `inter` brought during the next step.
+//! With `intra=hierarchical` the gather comes up through the layout's levels, and the broadcast goes
+//! down them. With `overlap` a leader instead broadcasts to its whole team what each step of `inter`
+//! brought, during the next step.
 
 use crate::algorithm::{Algorithm, Args, Group, Info, Param, Stage};
 use crate::algorithms::compose::Nodes;
@@ -29,7 +31,9 @@ impl Algorithm for Hierarchical {
         )
         .with_param(
             Param::stage("intra", Collective::Gather, "linear:window=0")
-                .with_help("the gather inside each node")
+                .with_help(
+                    "the gather inside each node; `hierarchical` adds a level, such as sockets",
+                )
                 .with_trials(&["linear:window=0", "binomial"]),
         )
         .with_param(
@@ -50,7 +54,7 @@ impl Algorithm for Hierarchical {
     }
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
-        let nodes = Nodes::new(group, args.number("leaders"))?;
+        let nodes = Nodes::nested(group, args)?;
         let inter = args.stage("inter", nodes.leaders())?;
         nodes.allgather(
             |team| args.stage("intra", team),

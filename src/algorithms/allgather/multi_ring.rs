@@ -49,7 +49,7 @@ impl Algorithm for MultiRing {
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
         let p = group.size();
-        let (order, nodes) = group.node_order();
+        let (order, nodes) = group.order_by(0..1 + group.problem().layout().levels());
         let (asked, fullest) = (args.number("rings"), nodes.iter().map(Range::len).max());
         let count = match asked {
             0 if nodes.len() == 1 => 1,

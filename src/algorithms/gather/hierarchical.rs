@@ -8,6 +8,9 @@
 //!
 //! Rounds `1 + ⌈log2 N⌉`, bytes `(p − 1) m`, scratch `⌊N / 2⌋ l m`. If a node's ranks are not
 //! adjacent, the root gathers into p m bytes of scratch and reorders them in one more round.
+//!
+//! With `intra=hierarchical` that stage does the same inside a node, with the parts of the layout's
+//! next level for nodes, and so on to any depth.
 
 use crate::algorithm::{Algorithm, Args, Group, Info, Param, Stage};
 use crate::algorithms::compose::Nodes;
@@ -24,7 +27,9 @@ impl Algorithm for Hierarchical {
         )
         .with_param(
             Param::stage("intra", Collective::Gather, "linear:window=0")
-                .with_help("the gather inside each node")
+                .with_help(
+                    "the gather inside each node; `hierarchical` adds a level, such as sockets",
+                )
                 .with_trials(&["linear:window=0", "binomial"]),
         )
         .with_param(
@@ -45,7 +50,7 @@ impl Algorithm for Hierarchical {
     }
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
-        let nodes = Nodes::new(group, args.number("leaders"))?;
+        let nodes = Nodes::nested(group, args)?;
         let inter = args.stage("inter", nodes.leaders())?;
         nodes.gather(
             |team| args.stage("intra", team),

@@ -10,6 +10,7 @@
 //! | shared memory in a node and any of these between nodes | [`SharedMemory`] and [`Hybrid`] |
 
 mod alarm;
+mod binding;
 mod hybrid;
 mod queues;
 mod raw;
@@ -19,6 +20,7 @@ mod streams;
 pub mod tcp;
 
 pub use alarm::{Alarm, Need};
+pub use binding::Binding;
 pub use hybrid::Hybrid;
 pub use raw::{Drivers, RawTransport, Ticket, TransportError};
 pub use shm::SharedMemory;

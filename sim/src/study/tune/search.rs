@@ -202,8 +202,7 @@ impl<'a> Search<'a> {
                 if kept.params().any(holds) {
                     continue;
                 }
-                let others =
-                    neighbours(&self.sweep.registry, self.problem.collective(), &spec, key);
+                let others = neighbours(&self.sweep.registry, self.problem, &spec, key);
                 if let Some(better) = self.fastest(&others, latency)? {
                     (spec, latency) = better;
                 }
