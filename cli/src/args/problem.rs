@@ -129,7 +129,7 @@ impl ProblemArgs {
         let mut points = Vec::new();
         for same in algorithms.chunk_by(|a, b| a.0 == b.0) {
             for layout in layouts {
-                let builder = Problem::builder(same[0].0, layout.clone())
+                let builder = Problem::builder(same[0].0, machine.arrange(layout.clone()))
                     .capabilities(machine.capabilities(layout));
                 let builder = builder.root(Rank::new(self.root)).in_place(self.in_place);
                 for blocks in blocks {

@@ -66,6 +66,8 @@ pub(crate) enum Resource {
     Nic(u32, Direction),
     NodeLink(u32, Direction),
     Link(u32),
+    /// A node, and one of the links inside it.
+    Inner(u32, u32),
 }
 
 /// What a model calls its resources.

@@ -39,6 +39,7 @@ impl Machine {
             call,
             scratch,
             further,
+            overhead: self.spec().map_or(Time::ZERO, |spec| spec.call_overhead),
         };
         self.run_workload(&mut repeated, noise, seed)
     }
@@ -66,6 +67,8 @@ struct Repeated<'a> {
     scratch: Vec<u64>,
     /// The calls after the first.
     further: u32,
+    /// What each of those takes to enter.
+    overhead: Time,
 }
 
 impl Workload for Repeated<'_> {
@@ -98,6 +101,9 @@ impl Workload for Repeated<'_> {
 
     fn step<H: Host>(&mut self, (cursor, left): &mut Self::Place, host: &mut H) {
         if cursor.is_finished() {
+            if self.overhead != Time::ZERO {
+                host.calc(self.overhead);
+            }
             let rank = cursor.rank();
             (*cursor, *left) = (self.call.start(rank), *left - 1);
             if let Some(&bytes) = self.scratch.get(rank.index()) {

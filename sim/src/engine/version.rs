@@ -3,7 +3,7 @@
 use crate::Machine;
 
 /// Raise it with any change that moves a time of the network model.
-const NETWORK: u32 = 2;
+const NETWORK: u32 = 3;
 /// LogGOPS follows LogGOPSim's rules, so its times never move.
 const LOGGOPS: u32 = 1;
 

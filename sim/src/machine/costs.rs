@@ -3,6 +3,7 @@
 use gatherkit::{Costs, Layout, MessageCosts};
 use rustc_hash::FxHashMap;
 
+use super::spec::Assignment;
 use super::topology::{Cable, Routing, Shape, Stage, Topology};
 use super::units::Pace;
 use super::{Mode, Protocol, Spec};
@@ -70,7 +71,11 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
     costs.near_latency = mean_latency(1);
     costs.latency = mean_latency(nodes.div_ceil(3)).max(costs.near_latency);
 
-    let nics = spec.nic.count.min(layout.ranks().div_ceil(nodes) as u32);
+    let ranks = layout.ranks().div_ceil(nodes) as u32;
+    let nics = match spec.nic.assignment {
+        Assignment::First => 1,
+        _ => spec.nic.count.min(ranks),
+    };
     let (bus, links) = (spec.bus.pace.bandwidth(), link * f64::from(spec.nic.count));
     costs.gap = nanoseconds(spec.nic.gap) / nics;
     costs.node_bandwidth = rate(bus.min(links));
@@ -94,7 +99,7 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
 /// Roughly the latency between two nodes. Building the network to ask it would cost as much as a
 /// small simulation.
 fn latency(topology: &Topology, a: u32, b: u32) -> Time {
-    let hop = |cable: Cable| cable.latency + topology.switch_latency;
+    let hop = |cable: Cable| cable.latency + topology.switch_latency + topology.queueing;
     let (local, global) = (hop(topology.local), hop(topology.global));
     let [mut from, mut to] = [a, b].map(|node| topology.shape.switch_of(node));
     let mut latency = topology.nearest();
@@ -144,8 +149,18 @@ fn cuts(topology: &Topology, placement: &[u32]) -> Vec<(f64, usize)> {
             let (mut below, mut links) = (1, 1.0);
             let cut = |stage: &Stage| {
                 (below, links) = (below * stage.down, links * f64::from(stage.up));
+                // Each node has a switch of the first stage on every rail.
+                let rails = if below == stages[0].down {
+                    stage.rails
+                } else {
+                    1
+                };
+                let nodes = below * rails / stages[0].rails;
                 let cable = if stage.global { global } else { local };
-                (links * cable, leaving(&|node| node / below))
+                (
+                    links * f64::from(rails) * cable,
+                    leaving(&|node| node / nodes),
+                )
             };
             stages.iter().map(cut).collect()
         }

@@ -8,12 +8,15 @@ mod described;
 mod edit;
 mod error;
 mod hosts;
+pub(crate) mod inside;
 pub(crate) mod loggops;
 pub(crate) mod noise;
 mod read;
+mod read_node;
 mod read_topology;
 mod section;
 mod spec;
+mod surroundings;
 pub(crate) mod time;
 pub(crate) mod topology;
 pub(crate) mod units;
@@ -33,14 +36,16 @@ use self::edit::{Editor, tidy};
 pub use self::error::{MachineError, SimError};
 use self::loggops::LogGops;
 use self::section::canonical;
-pub(crate) use self::spec::{Memory, Mode, Packets, Protocol, Spec};
+pub(crate) use self::spec::{Mode, Packets, Protocol, Spec};
 
 /// The names of the presets, and their files in the same order.
-const PRESETS: &[&str] = &["qsnet2", "leonardo", "lumi"];
+const PRESETS: &[&str] = &["qsnet2", "leonardo", "lumi", "polaris", "dgx-h100"];
 const PRESET_FILES: [&str; PRESETS.len()] = [
     include_str!("../../presets/qsnet2.toml"),
     include_str!("../../presets/leonardo.toml"),
     include_str!("../../presets/lumi.toml"),
+    include_str!("../../presets/polaris.toml"),
+    include_str!("../../presets/dgx-h100.toml"),
 ];
 
 /// A simulated computer. Clones share their description.
@@ -207,6 +212,19 @@ impl Machine {
         shape.node_at(group, switch, slot).map(Node::new)
     }
 
+    /// `layout` with the levels of its nodes, such as sockets or GPUs, for algorithms to use. The
+    /// simulator seats ranks the same way whether or not their layout says so.
+    pub fn arrange(&self, layout: Layout) -> Layout {
+        let levels = self.spec().map_or(&[][..], |spec| &spec.inside.levels);
+        let counts = Vec::from_iter(levels.iter().map(|level| level.count));
+        match counts.is_empty() {
+            true => layout,
+            false => layout
+                .with_even_levels(&counts)
+                .expect("a machine's levels nest"),
+        }
+    }
+
     /// The multicasts that it offers a job with this layout, and the figures by which `auto`
     /// chooses. LogGOPS offers neither.
     pub fn capabilities(&self, layout: &Layout) -> Capabilities {
@@ -229,9 +247,10 @@ impl Machine {
         };
         let offered = Capabilities::default()
             .with_node_multicast(spec.memory.multicast)
-            .with_network_multicast(reach);
+            .with_network_multicast(reach)
+            .with_rails(spec.rails());
         placement.map_or(offered, |nodes| {
-            offered.with_costs(costs::of_job(spec, layout, &nodes))
+            offered.with_costs(costs::of_job(&spec.around(&nodes), layout, &nodes))
         })
     }
 
@@ -354,7 +373,7 @@ impl Machine {
 
     /// Its nodes, switches and links for Graphviz. LogGOPS has none.
     pub fn to_dot(&self) -> Option<String> {
-        self.spec().map(|spec| spec.topology.to_dot(spec.nic.count))
+        self.spec().map(|spec| spec.topology.to_dot())
     }
 }
 

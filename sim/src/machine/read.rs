@@ -9,22 +9,25 @@ use toml_edit::Document;
 use super::MachineError;
 use super::allocation::{Allocation, parse_nodes};
 use super::hosts::Hosts;
+use super::read_node::{read_inside, read_nic};
 use super::read_topology::{SLOWDOWN, read_topology};
 use super::section::{Read, Section, Source, line_at};
-use super::spec::{Bus, Memory, Mode, Nic, Packets, Protocol, Spec};
+use super::spec::{Bus, Memory, Mode, Packets, Protocol, Spec};
+use super::surroundings::Surroundings;
 use super::{loggops::LogGops, time::Time, units::Pace};
 
 /// The version of the file format.
 const FORMAT: u32 = 1;
 const MAX_PROTOCOLS: usize = 64;
 
-const SECTIONS: [&str; 15] = [
+const SECTIONS: &[&str] = &[
     "format",
     "name",
     "description",
     "job",
     "topology",
     "link",
+    "node",
     "nic",
     "bus",
     "memory",
@@ -32,11 +35,12 @@ const SECTIONS: [&str; 15] = [
     "shared_memory",
     "packet",
     "simulation",
+    "background",
+    "degraded",
     "slow_nodes",
     "slow_links",
 ];
-/// The last three apply between nodes only.
-const PROTOCOL_KEYS: [&str; 10] = [
+const PROTOCOL_KEYS: [&str; 9] = [
     "from",
     "mode",
     "send_overhead",
@@ -46,7 +50,6 @@ const PROTOCOL_KEYS: [&str; 10] = [
     "recv_copy",
     "bandwidth",
     "rank_bandwidth",
-    "rails",
 ];
 
 pub(super) fn parse(text: &str) -> Read<Document<String>> {
@@ -86,14 +89,11 @@ fn check_format(top: &Section<'_>) -> Read<()> {
 
 pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
     check_format(&top)?;
-    let top = top.allow(&SECTIONS)?;
+    let top = top.allow(SECTIONS)?;
 
-    let nic = top.section("nic")?.allow(&["count", "latency", "gap"])?;
-    let nic_latency = nic.time("latency")?.unwrap_or_default();
-    let nic = Nic {
-        count: nic.count("count", 1..=16)?.unwrap_or(1),
-        gap: nic.time("gap")?.unwrap_or_default(),
-    };
+    let nic = read_nic(top.section("nic")?)?;
+    let nic_latency = top.section("nic")?.time("latency")?.unwrap_or_default();
+    let inside = read_inside(&top, nic.count)?;
     let bus = top.section("bus")?;
     let bus = bus.allow(&["bandwidth", "latency", "duplex"])?;
     let host_latency = nic_latency + bus.time("latency")?.unwrap_or_default();
@@ -111,7 +111,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
     let memory = read_memory(top.section("memory")?)?;
 
     let job = top.section("job")?;
-    let job = job.allow(&["nodes", "ranks_per_node", "allocation"])?;
+    let job = job.allow(&["nodes", "ranks_per_node", "allocation", "call_overhead"])?;
     let allocation = job.parsed("allocation", |text| Allocation::parse(text, capacity))?;
     let available = match &allocation {
         Some(Allocation::Listed(nodes)) => nodes.len(),
@@ -129,8 +129,8 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         return Err(simulation.invalid("chunk", "a chunk holds at least one byte"));
     }
 
-    let remote = read_protocols(&top, "protocol", &PROTOCOL_KEYS, &memory, nic.count)?;
-    let mut local = read_protocols(&top, "shared_memory", &PROTOCOL_KEYS[..7], &memory, 1)?;
+    let mut remote = read_protocols(&top, ("protocol", "rails"), &memory, nic.count)?;
+    let mut local = read_protocols(&top, ("shared_memory", "memory_overhead"), &memory, 1)?;
     let Some(&smallest) = remote.first() else {
         let needed = "there is no protocol; add one under a heading such as [protocol.eager]";
         return Err(top.error("protocol", needed));
@@ -144,6 +144,12 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
             ..smallest
         });
     }
+    let on_nic = top.section("nic")?.time("offload_overhead")?;
+    for protocol in remote.iter_mut().filter(|_| nic.offload) {
+        (protocol.send_copy, protocol.recv_copy) = (Pace::FREE, Pace::FREE);
+        protocol.send_overhead = on_nic.unwrap_or(protocol.send_overhead);
+        protocol.recv_overhead = on_nic.unwrap_or(protocol.recv_overhead);
+    }
 
     Ok(Spec {
         name: top.text("name")?.unwrap_or_else(|| "custom".to_owned()),
@@ -152,7 +158,10 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         ranks_per_node: job.count("ranks_per_node", counts())?.unwrap_or(1) as usize,
         allocation: allocation.unwrap_or(Allocation::Contiguous),
         hosts: hosts.unwrap_or_default().into(),
+        call_overhead: job.time("call_overhead")?.unwrap_or_default(),
         topology,
+        inside,
+        surroundings: Surroundings::read(&top)?,
         multicast: multicast.unwrap_or_default(),
         nic,
         bus: Bus {
@@ -208,6 +217,7 @@ fn read_memory(memory: Section<'_>) -> Read<Memory> {
         "first_touch_bandwidth",
         "first_touch_from",
         "multicast",
+        "level",
     ])?;
     let pace = memory.pace("bandwidth")?.unwrap_or_default();
     let cache = memory.size("cache")?.unwrap_or(0);
@@ -222,10 +232,10 @@ fn read_memory(memory: Section<'_>) -> Read<Memory> {
     })
 }
 
+/// `own` is the key that only this family of protocols has.
 fn read_protocols(
     top: &Section<'_>,
-    family: &str,
-    keys: &[&str],
+    (family, own): (&str, &str),
     memory: &Memory,
     nics: u32,
 ) -> Read<Vec<Protocol>> {
@@ -239,8 +249,15 @@ fn read_protocols(
             let hint = format!("name the protocol too, as in {family}.NAME.{name}");
             all.invalid(name, hint)
         })?;
-        let section = section.allow(keys)?;
+        let section = section.allow(&[&PROTOCOL_KEYS[..], &[own]].concat())?;
         let protocol = read_protocol(&section, memory, nics)?;
+        let is_pushed = protocol.recv_copy == Pace::FREE && top.section("node")?.keys().count() > 0;
+        for key in ["bandwidth", "rank_bandwidth"] {
+            if family != "protocol" && !is_pushed && section.text(key)?.is_some() {
+                let reason = "inside a node it needs a table such as [node.gpu], and no recv_copy";
+                return Err(section.invalid(key, reason));
+            }
+        }
         if let Some((_, other)) = protocols.iter().find(|p| p.0.from == protocol.from) {
             let hint = gatherkit::text::suggest(name, protocols.iter().map(|p| p.1));
             return Err(match section.text("from")? {
@@ -277,6 +294,7 @@ fn read_protocol(section: &Section<'_>, memory: &Memory, nics: u32) -> Read<Prot
         latency: section.time("latency")?.unwrap_or_default(),
         send_copy: copy("send_copy")?,
         recv_copy: copy("recv_copy")?,
+        memory_overhead: section.time("memory_overhead")?.unwrap_or_default(),
         message_pace: section.pace("bandwidth")?.unwrap_or_default(),
         rank_pace: section.pace("rank_bandwidth")?.unwrap_or_default(),
         rails: section.count("rails", 1..=16)?.unwrap_or(1).min(nics),

@@ -53,7 +53,10 @@ pub(super) const KINDS: [(&str, Kind); 6] = [
     ("switch", kind(&["nodes"], read_switch)),
     (
         "fat-tree",
-        kind(&["radix", "stages", "taper", "global_from"], read_fat_tree),
+        kind(
+            &["radix", "stages", "taper", "global_from", "rails"],
+            read_fat_tree,
+        ),
     ),
     ("dragonfly", kind(DRAGONFLY_KEYS, read_dragonfly)),
     ("dragonfly+", kind(DRAGONFLY_PLUS_KEYS, read_dragonfly_plus)),
@@ -93,6 +96,8 @@ pub(super) fn read_topology(top: &Section<'_>, nics: u32, host_latency: Time) ->
     let local = read_cable(&links, "local", Some(node))?;
     let mut topology = Topology {
         shape,
+        nics,
+        queueing: Time::ZERO,
         host_latency,
         routing: routing.unwrap_or(Routing::Adaptive),
         switch_latency: section.time("switch_latency")?.unwrap_or_default(),
@@ -142,6 +147,7 @@ fn read_switch(section: &Section<'_>, _nics: u32) -> Read<Shape> {
     Ok(Shape::FatTree(vec![Stage {
         down: size(section, "nodes")?,
         up: 0,
+        rails: 1,
         global: false,
         taper: [1.0; 2],
     }]))
@@ -171,12 +177,25 @@ fn read_fat_tree(section: &Section<'_>, nics: u32) -> Read<Shape> {
         }
     }
     let global_from = section.count("global_from", 2..=24)?.unwrap_or(u32::MAX);
+    let rails = if section.flag("rails")? == Some(true) {
+        nics
+    } else {
+        1
+    };
+    if rails > 1 && stages == 1 {
+        return Err(section.invalid("rails", "they need a second stage to join them"));
+    }
     let stage = |index: usize| {
-        let down = radix[index % radix.len()];
-        let ports = f64::from(if index == 0 { down * nics } else { down });
+        let down = radix[index % radix.len()] * if index == 1 { rails } else { 1 };
+        let ports = f64::from(if index == 0 {
+            down * nics / rails
+        } else {
+            down
+        });
         let up = (ports / taper[index % taper.len()]).round().max(1.0) as u32;
         Stage {
             down,
+            rails: if index == 0 { rails } else { 1 },
             up: if index + 1 == stages { 0 } else { up },
             global: index as u32 + 2 >= global_from,
             taper: [taper[index % taper.len()], ports / f64::from(up)],
@@ -210,7 +229,7 @@ fn read_torus(section: &Section<'_>, _nics: u32) -> Read<Shape> {
     })
 }
 
-fn read_graph(section: &Section<'_>, _nics: u32) -> Read<Shape> {
+fn read_graph(section: &Section<'_>, nics: u32) -> Read<Shape> {
     // Loading has replaced `file` by `edges`, unless both were given.
     if section.text("file")?.is_some() {
         return Err(section.invalid("file", "give either `file` or `edges`"));
@@ -221,5 +240,12 @@ fn read_graph(section: &Section<'_>, _nics: u32) -> Read<Shape> {
         Some(line) => MachineError::at(Some(section.first_line("edges") + line - 1), reason),
         None => section.invalid("edges", reason),
     })?;
+    if let Some(needed) = list.nics().filter(|&needed| needed > nics) {
+        let reason = format!(
+            "they name NIC {}, so nic.count must be at least {needed}",
+            needed - 1
+        );
+        return Err(section.invalid("edges", reason));
+    }
     Ok(Shape::Graph(Arc::new(list)))
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::hosts::Hosts;
+use super::inside::Inside;
+use super::surroundings::Surroundings;
 use crate::machine::topology::Topology;
 use crate::machine::units::Pace;
 use crate::machine::{SimError, time::Time};
@@ -17,7 +19,11 @@ pub(crate) struct Spec {
     pub(crate) ranks_per_node: usize,
     pub(crate) allocation: Allocation,
     pub(crate) hosts: Arc<Hosts>,
+    /// What each rank's CPU takes to enter a collective.
+    pub(crate) call_overhead: Time,
     pub(crate) topology: Topology,
+    pub(crate) inside: Inside,
+    pub(crate) surroundings: Surroundings,
     pub(crate) multicast: NetworkMulticast,
     pub(crate) nic: Nic,
     pub(crate) bus: Bus,
@@ -40,6 +46,18 @@ pub(crate) struct Nic {
     pub(crate) count: u32,
     /// The least time between two messages in one direction.
     pub(crate) gap: Time,
+    pub(crate) assignment: Assignment,
+    /// Whether it does the work for messages between nodes, in place of the host.
+    pub(crate) offload: bool,
+}
+
+/// Which of the NICs that are nearest to it a rank takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Assignment {
+    InTurn,
+    /// Each serves an even share of consecutive ranks.
+    InOrder,
+    First,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +130,8 @@ pub(crate) struct Protocol {
     pub(crate) latency: Time,
     pub(crate) send_copy: Pace,
     pub(crate) recv_copy: Pace,
+    /// How long each holds the receiver's memory, besides its bytes.
+    pub(crate) memory_overhead: Time,
     /// The limit of one message.
     pub(crate) message_pace: Pace,
     /// The limit of all of a sender's messages together.
@@ -150,6 +170,36 @@ impl Spec {
             ))),
             None => Ok(nodes),
         }
+    }
+
+    /// The NIC of the rank with this place among so many on a machine node.
+    pub(crate) fn nic_of(&self, node: u32, index: u32, ranks: u32) -> u32 {
+        let leaf = self.inside.leaf(index, ranks);
+        let plugged = (0..self.nic.count).filter(|&nic| self.topology.plug(node, nic).is_some());
+        let distance = |&nic: &u32| self.inside.distance(leaf, nic);
+        let least = plugged.clone().map(|nic| distance(&nic)).min();
+        let mut nearest = plugged.filter(|nic| Some(distance(nic)) == least);
+        let count = nearest.clone().count().max(1) as u64;
+        let turn = match self.nic.assignment {
+            Assignment::InTurn => u64::from(index) % count,
+            Assignment::InOrder => {
+                // Each part's ranks go through that part's NICs.
+                let parts = self
+                    .inside
+                    .nics
+                    .as_ref()
+                    .map_or(1, |it| self.inside.levels[it.0].count);
+                u64::from(index) * count * u64::from(parts) / u64::from(ranks) % count
+            }
+            Assignment::First => 0,
+        };
+        nearest.nth(turn as usize).unwrap_or(0)
+    }
+
+    /// The NICs of a node that belong to different ranks.
+    pub(super) fn rails(&self) -> u32 {
+        let are_apart = self.inside.nics.is_some() || self.nic.assignment == Assignment::InOrder;
+        if are_apart { self.nic.count } else { 1 }
     }
 
     /// The size from which scratch memory has to be paged in, if that takes time.

@@ -90,11 +90,14 @@ impl Model for Spec {
         probe: &mut P,
     ) -> Result<Ending, SimError> {
         let layout = workload.layout();
-        if self.by_packet {
-            wire::check_packets(self, &*workload)?;
-            Hosts::<P, Packet<P::Mark>>::new(self, layout, detours, probe)?.run(workload, deadline)
+        let placement = self.place(layout)?;
+        let spec = &*self.around(&placement);
+        if spec.by_packet {
+            wire::check_packets(spec, &*workload)?;
+            Hosts::<P, Packet<P::Mark>>::new(spec, (layout, placement), detours, probe)
+                .run(workload, deadline)
         } else {
-            Hosts::<P, Fast>::new(self, layout, detours, probe)?.run(workload, deadline)
+            Hosts::<P, Fast>::new(spec, (layout, placement), detours, probe).run(workload, deadline)
         }
     }
 }

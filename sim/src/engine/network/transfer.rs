@@ -26,9 +26,39 @@ pub(super) struct Transfer<M> {
     pub(super) link: u32,
     /// In a piece, and in a message that goes whole, it is the wire's.
     pub(super) chunks_launched: u16,
-    /// Whether it stays inside a node.
-    pub(super) local: bool,
+    pub(super) path: Path,
     pub(super) state: u8,
+}
+
+/// What carries a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Path {
+    /// The wire, to another node.
+    Remote,
+    /// The memory of one part of a node.
+    Shared,
+    /// The receiver's copy, over the links inside a node.
+    Pulled,
+    /// Those links alone.
+    Pushed,
+}
+
+impl Path {
+    #[inline(always)]
+    pub(super) fn of(local: bool) -> Self {
+        if local { Self::Shared } else { Self::Remote }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_local(self) -> bool {
+        self != Self::Remote
+    }
+
+    /// Whether only word of it travels, and the CPUs move its bytes.
+    #[inline(always)]
+    pub(super) fn is_copied(self) -> bool {
+        matches!(self, Self::Shared | Self::Pulled)
+    }
 }
 
 /// Its receive has been posted.
@@ -62,7 +92,7 @@ impl<M: Default> Transfer<M> {
             port: 0,
             link: NONE,
             chunks_launched: 0,
-            local: false,
+            path: Path::Remote,
             state,
         }
     }

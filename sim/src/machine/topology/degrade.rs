@@ -4,18 +4,21 @@ use petgraph::unionfind::UnionFind;
 
 use super::faults::{DOWN, Fault};
 use super::wiring::MAX_TABULATED_SWITCHES;
-use super::{Fabric, Routing, Shape, Topology, edges};
+use super::{Fabric, Plug, Routing, Shape, Topology, edges};
 
 impl Topology {
-    /// Slows the links of a node (`n17`) or those between two switches (`s1_4:s2_5`).
+    /// Slows the links of a node (`n17`), that of one NIC (`n17/1`), or those between two switches (`s1_4:s2_5`).
     pub(crate) fn degrade(&mut self, link: &str, factor: f64) -> Result<(), String> {
         let Some((from, to)) = link.split_once(':') else {
             let last = self.shape.nodes() - 1;
-            let node = edges::node_number(link).filter(|&node| node as usize <= last);
-            let node = node.ok_or_else(|| {
+            let node = edges::node_and_nic(link).filter(|&(node, _)| node as usize <= last);
+            let (node, nic) = node.ok_or_else(|| {
                 format!("expected a node from n0 to n{last}, or two switches joined by `:`")
             })?;
-            self.faults.nodes.push((node, factor));
+            if nic.is_some_and(|nic| nic >= self.nics) {
+                return Err(format!("a node's NICs are 0 to {}", self.nics - 1));
+            }
+            self.faults.add_node(node, nic, factor);
             return Ok(());
         };
         let fabric = Fabric::physical(self);
@@ -103,13 +106,16 @@ impl Topology {
 
     /// Two of `nodes` that links which are down keep apart, if there are any.
     pub(crate) fn cut(&self, nodes: &[u32]) -> Option<[u32; 2]> {
-        let (&first, others) = nodes.split_first()?;
-        let island =
-            |node| Some(self.faults.islands.as_ref()?[self.shape.switch_of(node) as usize]);
-        let is_unplugged = |node| self.faults.of_node(node).any(|factor| factor == DOWN);
-        let is_apart = |&&node: &&u32| {
-            is_unplugged(first) || is_unplugged(node) || island(node) != island(first)
+        let (&first, others) = nodes.split_first().filter(|_| !self.faults.is_none())?;
+        let islands = self.faults.islands.as_ref();
+        let island = |plug: Plug| islands.map(|islands| islands[plug.switch as usize]);
+        // Any NIC that works may be asked to reach any other.
+        let home = self.plugs(first).next().map(island);
+        let is_at_home = |node| {
+            let mut plugs = self.plugs(node).peekable();
+            plugs.peek().is_some() && plugs.all(|plug| Some(island(plug)) == home)
         };
+        let is_apart = |&&node: &&u32| !is_at_home(first) || !is_at_home(node);
         others.iter().find(is_apart).map(|&other| [first, other])
     }
 }

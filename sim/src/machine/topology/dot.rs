@@ -3,12 +3,12 @@
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::UnGraph;
 
-use super::{Fabric, Faults, Topology};
+use super::{DOWN, Fabric, Faults, Topology};
 use crate::machine::units::Pace;
 
 impl Topology {
     /// Every node, switch and link. A link's tooltip is its bandwidth, and degraded ones are red.
-    pub(crate) fn to_dot(&self, nics: u32) -> String {
+    pub(crate) fn to_dot(&self) -> String {
         let fabric = Fabric::physical(self);
         let wiring = &fabric.wiring;
         let sound = Self {
@@ -32,10 +32,13 @@ impl Topology {
         }
         for node in 0..self.shape.nodes() as u32 {
             let vertex = graph.add_node(format!("n{node}"));
-            let pace = self.node_pace(node);
-            for _ in 0..nics {
-                let wire = Wire(pace, pace != sound.node_pace(node));
-                graph.add_edge(vertex, self.shape.switch_of(node).into(), wire);
+            for nic in 0..self.nics {
+                if let Some(sound) = self.sound_plug(node, nic) {
+                    let pace = self
+                        .plug(node, nic)
+                        .map_or(sound.pace.slowed(DOWN), |it| it.pace);
+                    graph.add_edge(vertex, sound.switch.into(), Wire(pace, pace != sound.pace));
+                }
             }
         }
         Dot::with_attr_getters(

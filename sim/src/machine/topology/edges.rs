@@ -20,9 +20,12 @@ pub(super) struct Edge {
     pub(super) latency: Option<Time>,
 }
 
-/// Where a node is plugged in.
+/// Where one of a node's NICs is plugged in, or all are.
 #[derive(Clone, Debug)]
 pub(super) struct Attachment {
+    pub(super) nic: Option<u32>,
+    /// Whether the switch is the node's own router.
+    pub(super) is_own: bool,
     pub(super) switch: u32,
     pub(super) pace: Option<Pace>,
 }
@@ -32,13 +35,13 @@ pub(super) struct Attachment {
 pub(crate) struct EdgeList {
     pub(super) switches: Vec<String>,
     pub(super) edges: Vec<Edge>,
-    /// By node.
-    pub(super) attachments: Vec<Attachment>,
+    pub(super) nodes: Vec<Vec<Attachment>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Vertex {
-    Node(u32),
+    /// A node, or one of its NICs.
+    Node(u32, Option<u32>),
     Switch(String),
 }
 
@@ -49,10 +52,15 @@ struct Row {
     latency: Option<Time>,
 }
 
-/// The number in a node's name: `7`, `n7` or `node7`.
-pub(super) fn node_number(name: &str) -> Option<u32> {
-    let digits = ["node", "n", ""].iter().find_map(|p| name.strip_prefix(p));
-    digits?.parse().ok()
+/// The numbers in the name of a node, such as `7`, `n7` or `node7`, or of its NIC: `n7/1`.
+pub(super) fn node_and_nic(name: &str) -> Option<(u32, Option<u32>)> {
+    let digits = ["node", "n", ""]
+        .iter()
+        .find_map(|p| name.strip_prefix(p))?;
+    Some(match digits.split_once('/') {
+        Some((node, nic)) => (node.parse().ok()?, Some(nic.parse::<u16>().ok()?.into())),
+        None => (digits.parse().ok()?, None),
+    })
 }
 
 /// Splits at spaces, semicolons and commas. After the two names a unit belongs to the number
@@ -90,7 +98,7 @@ fn parse_row(line: usize, fields: &[String]) -> Result<Row, String> {
     }
     let ends = [from, to].map(|name| {
         let name = name.to_lowercase();
-        node_number(&name).map_or(Vertex::Switch(name), Vertex::Node)
+        node_and_nic(&name).map_or(Vertex::Switch(name), |(node, nic)| Vertex::Node(node, nic))
     });
     if ends[0] == ends[1] {
         return Err(format!("the edge joins `{from}` to itself"));
@@ -200,12 +208,18 @@ fn parse_rows(text: &str) -> Result<Vec<Row>, Fault> {
 
 /// Whether a row joins a node or has a bandwidth, as no title does.
 fn is_data(fields: &[String]) -> bool {
-    let is_node = |name: &String| node_number(&name.to_lowercase()).is_some();
+    let is_node = |name: &String| node_and_nic(&name.to_lowercase()).is_some();
     let is_rate = |text: &String| text.starts_with(char::is_numeric) && text.contains('/');
     fields.iter().take(2).any(is_node) || fields.iter().any(is_rate)
 }
 
 impl EdgeList {
+    /// The NICs that a node must have, if any is named.
+    pub(crate) fn nics(&self) -> Option<u32> {
+        let named = self.nodes.iter().flatten().filter_map(|it| it.nic);
+        named.max().map(|nic| nic + 1)
+    }
+
     /// A node with one edge, to a switch, is plugged into that switch. Any other node has a
     /// router of its own, which forwards. Nodes are numbered in the order of their names' numbers.
     pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
@@ -217,7 +231,7 @@ impl EdgeList {
             }
         }
         let plug = |vertex: &Vertex| match (vertex, &incident[vertex][..]) {
-            (Vertex::Node(_), [row]) => {
+            (Vertex::Node(..), [row]) => {
                 let switch = row.ends.iter().find(|end| matches!(end, Vertex::Switch(_)));
                 switch.map(|switch| (switch, *row))
             }
@@ -229,7 +243,11 @@ impl EdgeList {
         for &vertex in incident.keys().filter(|vertex| plug(vertex).is_none()) {
             numbers.insert(vertex, list.switches.len() as u32);
             list.switches.push(match vertex {
-                Vertex::Node(number) => format!("r{number}"),
+                Vertex::Node(number, None) => format!("r{number}"),
+                Vertex::Node(node, Some(nic)) => {
+                    let reason = format!("the NIC n{node}/{nic} needs one link, to a switch");
+                    return Err((incident[vertex].last().map(|row| row.line), reason));
+                }
                 Vertex::Switch(name) => name.clone(),
             });
         }
@@ -237,18 +255,33 @@ impl EdgeList {
             let limit = format!("the graph passes the limit of {MAX_TABULATED_SWITCHES} switches");
             return Err((None, limit));
         }
-        for &node in incident.keys().filter(|v| matches!(v, Vertex::Node(_))) {
+        let mut last = None;
+        for (&node, rows) in &incident {
+            let &Vertex::Node(number, nic) = node else {
+                break;
+            };
+            match last.replace((number, nic)) {
+                Some((same, None)) if same == number => {
+                    let reason = format!("n{number} is also linked as a whole; name its NIC there");
+                    return Err((Some(rows[0].line), reason));
+                }
+                Some((same, _)) if same == number => {}
+                _ => list.nodes.push(Vec::new()),
+            }
             let plugged = plug(node);
             if let Some((_, row)) = plugged.filter(|(_, row)| row.latency.is_some()) {
                 let reason = "all nodes' links have one latency: set link.node.latency";
                 return Err((Some(row.line), reason.to_owned()));
             }
-            list.attachments.push(Attachment {
+            let index = list.nodes.len() - 1;
+            list.nodes[index].push(Attachment {
+                nic,
+                is_own: plugged.is_none(),
                 switch: numbers[plugged.map_or(node, |(switch, _)| switch)],
                 pace: plugged.and_then(|(_, row)| row.pace),
             });
         }
-        let Some(first) = list.attachments.first().map(|node| node.switch) else {
+        let Some(first) = list.nodes.first().map(|node| node[0].switch) else {
             let reason = "the graph has no nodes; name them n0, n1 and so on";
             return Err((None, reason.to_owned()));
         };

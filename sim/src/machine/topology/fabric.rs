@@ -53,7 +53,7 @@ impl Fabric {
             // A detour may lead through any part of the machine.
             last_node = topology.shape.nodes() as u32 - 1;
         }
-        let leaves = topology.shape.switch_of(last_node) + 1;
+        let leaves = topology.shape.switch_of(last_node) + topology.shape.rails();
         let tree = |(tree, wiring)| (Router::Tree(tree), wiring);
         let (router, mut wiring) = match &topology.shape {
             Shape::FatTree(stages) => tree(Tree::fat(topology, stages, leaves, pooled)),

@@ -1,5 +1,6 @@
 //! Links that are slow or down.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The factor by which a link that is down is slower.
@@ -17,16 +18,26 @@ pub(super) struct Fault {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Faults {
-    pub(super) nodes: Vec<(u32, f64)>,
+    /// By node: one NIC or all, and the factor by which its link is slower.
+    nodes: BTreeMap<u32, Vec<(Option<u32>, f64)>>,
     pub(super) links: Vec<Fault>,
     /// For each switch, a number that it shares with those it can reach. Absent if none is down.
     pub(super) islands: Option<Arc<[u32]>>,
 }
 
 impl Faults {
-    /// The factors by which a node's links are slower.
-    pub(super) fn of_node(&self, node: u32) -> impl Iterator<Item = f64> {
-        let own = self.nodes.iter().filter(move |fault| fault.0 == node);
+    pub(super) fn add_node(&mut self, node: u32, nic: Option<u32>, factor: f64) {
+        self.nodes.entry(node).or_default().push((nic, factor));
+    }
+
+    /// The factors by which a NIC's link is slower.
+    pub(super) fn of_nic(&self, node: u32, nic: u32) -> impl Iterator<Item = f64> {
+        let faults = self.nodes.get(&node).into_iter().flatten();
+        let own = faults.filter(move |fault| fault.0.is_none_or(|own| own == nic));
         own.map(|fault| fault.1)
+    }
+
+    pub(super) fn is_none(&self) -> bool {
+        self.nodes.is_empty() && self.links.is_empty()
     }
 }

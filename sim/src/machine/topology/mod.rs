@@ -7,6 +7,7 @@ mod edges;
 mod fabric;
 mod faults;
 mod mesh;
+mod plug;
 mod shape;
 mod tree;
 mod wiring;
@@ -14,6 +15,7 @@ mod wiring;
 pub(crate) use edges::EdgeList;
 pub(crate) use fabric::Fabric;
 pub(crate) use faults::{DOWN, Faults};
+pub(crate) use plug::Plug;
 pub(crate) use shape::{Dragonfly, MAX_NODES, Shape, Stage};
 pub(crate) use wiring::Wiring;
 
@@ -42,12 +44,16 @@ pub(crate) struct Cable {
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
     pub(crate) shape: Shape,
+    /// The NICs of a node.
+    pub(crate) nics: u32,
     pub(crate) routing: Routing,
     /// Of the bus and the NIC, at each end of a path.
     pub(crate) host_latency: Time,
     pub(crate) switch_latency: Time,
     /// The share of the bandwidth between switches that a job gets.
     pub(crate) efficiency: f64,
+    /// The wait for other jobs' traffic at each of those links.
+    pub(crate) queueing: Time,
     pub(crate) node: Cable,
     pub(crate) local: Cable,
     pub(crate) global: Cable,
@@ -64,17 +70,7 @@ impl Topology {
     fn hop(&self, cable: Cable) -> Cable {
         Cable {
             pace: cable.pace.slowed(1.0 / self.efficiency),
-            latency: cable.latency + self.switch_latency,
+            latency: cable.latency + self.switch_latency + self.queueing,
         }
-    }
-
-    /// The bandwidth of the link from each of `node`'s NICs to its switch.
-    pub(crate) fn node_pace(&self, node: u32) -> Pace {
-        let own = match &self.shape {
-            Shape::Graph(list) => list.attachments[node as usize].pace,
-            _ => None,
-        };
-        let pace = own.unwrap_or(self.node.pace);
-        self.faults.of_node(node).fold(pace, Pace::slowed)
     }
 }

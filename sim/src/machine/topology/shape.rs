@@ -26,6 +26,8 @@ pub(crate) enum Shape {
 pub(crate) struct Stage {
     pub(crate) down: u32,
     pub(crate) up: u32,
+    /// The switches of the first stage that share each node's NICs between them.
+    pub(crate) rails: u32,
     /// Whether the links up are of the class `global`.
     pub(crate) global: bool,
     /// The links down for each link up, as asked for and as whole links make it.
@@ -70,13 +72,15 @@ fn product(factors: impl IntoIterator<Item = u32>) -> u64 {
 impl Shape {
     pub(crate) fn nodes(&self) -> usize {
         let nodes = match self {
-            Self::FatTree(stages) => product(stages.iter().map(|stage| stage.down)),
+            Self::FatTree(stages) => {
+                product(stages.iter().map(|stage| stage.down)) / u64::from(stages[0].rails)
+            }
             Self::Dragonfly(fly) => product([fly.groups, fly.nodes]),
             Self::Torus {
                 dimensions,
                 nodes_per_switch,
             } => product(dimensions.iter().copied().chain([*nodes_per_switch])),
-            Self::Graph(list) => list.attachments.len() as u64,
+            Self::Graph(list) => list.nodes.len() as u64,
         };
         usize::try_from(nodes).unwrap_or(usize::MAX)
     }
@@ -142,10 +146,10 @@ impl Shape {
         within(links, MAX_LINKS, "links")
     }
 
-    /// The switch of a node. Switches with nodes are numbered first, except in a graph.
+    /// The switch of a node's first NIC. Switches with nodes are numbered first, except in a graph.
     pub(crate) fn switch_of(&self, node: u32) -> u32 {
         match self {
-            Self::FatTree(stages) => node / stages[0].down,
+            Self::FatTree(stages) => node / stages[0].down * stages[0].rails,
             Self::Dragonfly(fly) => {
                 let within = u64::from(node % fly.nodes) * u64::from(fly.switches);
                 node / fly.nodes * fly.switches + (within / u64::from(fly.nodes)) as u32
@@ -153,7 +157,15 @@ impl Shape {
             Self::Torus {
                 nodes_per_switch, ..
             } => node / nodes_per_switch,
-            Self::Graph(list) => list.attachments[node as usize].switch,
+            Self::Graph(list) => list.nodes[node as usize][0].switch,
+        }
+    }
+
+    /// The switches that a node's NICs lead to in turn.
+    pub(crate) fn rails(&self) -> u32 {
+        match self {
+            Self::FatTree(stages) => stages[0].rails,
+            _ => 1,
         }
     }
 
@@ -166,7 +178,8 @@ impl Shape {
         let first = group.checked_mul(per_group).filter(|&n| n < self.nodes())?;
         let wanted = (group * switches).checked_add(switch)?;
         let nodes = first as u32..(first + per_group) as u32;
-        let mut on_switch = nodes.filter(|&node| self.switch_of(node) as usize == wanted);
+        let mut on_switch =
+            nodes.filter(|&node| (self.switch_of(node) / self.rails()) as usize == wanted);
         on_switch.nth(slot)
     }
 }

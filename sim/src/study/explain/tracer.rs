@@ -287,7 +287,7 @@ fn kind(resource: Resource) -> ResourceKind {
         Resource::Memory(_) => ResourceKind::Memory,
         Resource::Bus(..) => ResourceKind::Bus,
         Resource::Nic(..) => ResourceKind::Nic,
-        Resource::NodeLink(..) | Resource::Link(_) => ResourceKind::Link,
+        Resource::NodeLink(..) | Resource::Link(_) | Resource::Inner(..) => ResourceKind::Link,
     }
 }
 

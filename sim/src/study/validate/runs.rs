@@ -199,7 +199,7 @@ fn schedule(
     row: &Measurement,
     layout: &Layout,
 ) -> Result<(Schedule, u64), String> {
-    let problem = Problem::builder(row.collective, layout.clone())
+    let problem = Problem::builder(row.collective, with.machine.arrange(layout.clone()))
         .bytes(row.bytes)
         .capabilities(with.machine.capabilities(layout))
         .build()

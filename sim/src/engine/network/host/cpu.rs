@@ -3,7 +3,7 @@
 use super::backlog::Task;
 use super::{Hosts, Process, Wire};
 use crate::engine::probe::{Mark, Probe, Resource};
-use crate::machine::Memory;
+use crate::machine::Spec;
 use crate::machine::units::Pace;
 use crate::{Activity, Cause, Time};
 
@@ -17,11 +17,17 @@ pub(super) struct Work {
     pub(super) total: Time,
     /// How long the copy takes the node's memory.
     pub(super) memory: Time,
+    /// Whether the NIC does it, which nothing disturbs.
+    pub(super) on_nic: bool,
+    /// Whether the copy takes links inside the node.
+    is_pulled: bool,
 }
 
 impl Work {
     #[inline]
-    pub(super) fn new(memory: &Memory, (pace, bytes): (Pace, u64), overhead: Time) -> Self {
+    pub(super) fn new(spec: &Spec, (pace, bytes): (Pace, u64), overhead: Time) -> Self {
+        let (memory, inside) = (&spec.memory, &spec.inside);
+        let domains = inside.memory.map_or(1, |level| inside.levels[level].count);
         let is_shared = bytes > memory.cache && pace != Pace::FREE;
         Self {
             bytes,
@@ -29,10 +35,22 @@ impl Work {
             overhead,
             total: pace.time(bytes) + overhead,
             memory: if is_shared {
-                memory.pace.time(bytes)
+                memory.pace.time(bytes) * domains.into()
             } else {
                 Time::ZERO
             },
+            on_nic: false,
+            is_pulled: false,
+        }
+    }
+
+    pub(super) fn pulled(self) -> Self {
+        // Links are reserved in the order of time, as work that takes the memory is done.
+        let memory = self.memory.max(Time::from_ps(1));
+        Self {
+            memory,
+            is_pulled: true,
+            ..self
         }
     }
 }
@@ -61,19 +79,25 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
     #[inline(never)]
     pub(super) fn spend(&mut self, rank: u32, (what, peer): (Activity, Option<u32>), work: &Work) {
         let process = &mut self.processes[rank as usize];
-        let (start, node) = (process.cpu.time, process.node);
+        let start = process.cpu.time;
         process.cpu.mark.visit(rank);
         if work.copy != Time::ZERO {
             self.work(rank, Cause::Copy, work.copy);
         }
+        if let (Activity::Receive, Some(from)) = (what, peer)
+            && work.is_pulled
+        {
+            self.pull_inside([from, rank], start, work.bytes);
+        }
         if work.memory != Time::ZERO {
+            let domain = self.details[rank as usize].domain;
             let (cpu, free) = (
                 &mut self.processes[rank as usize].cpu,
-                &mut self.nodes[node as usize].memory,
+                &mut self.memories[domain as usize],
             );
             *free = start.max(*free) + work.memory;
             self.run.probe.used(
-                Resource::Memory(node),
+                Resource::Memory(domain),
                 work.memory,
                 *free - cpu.time,
                 work.bytes,
@@ -85,7 +109,13 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         } else {
             Cause::Overhead
         };
-        let end = self.work(rank, cause, work.overhead);
+        let cpu = &mut self.processes[rank as usize].cpu;
+        let end = if work.on_nic {
+            *cpu = cpu.after(cause, work.overhead);
+            cpu.time
+        } else {
+            self.work(rank, cause, work.overhead)
+        };
         self.run
             .probe
             .worked(rank, what, [start, end], peer, work.bytes);
@@ -106,7 +136,7 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
     #[cold]
     fn disturbed_work(&mut self, rank: u32, cause: Cause, duration: Time) -> Time {
         let process = &mut self.processes[rank as usize];
-        let slowdown = self.nodes[process.node as usize].slowdown;
+        let slowdown = self.slowdowns[process.node as usize];
         let slower = Time::from_ps((duration.as_ps() as f64 * (slowdown - 1.0)) as u64);
         let (cpu, start) = (self.details[rank as usize].cpu, process.cpu.time);
         let (end, quiet_until) = self.detours.finish(cpu, start, duration + slower);
@@ -121,6 +151,24 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         process.cpu.time
     }
 
+    /// A rank calls the collective. Its host must do that even where the NIC does the rest.
+    pub(super) fn enter(&mut self, rank: u32) {
+        let spec = self.run.spec;
+        if spec.call_overhead != Time::ZERO || spec.nic.offload {
+            let work = Work::new(spec, (Pace::FREE, 0), spec.call_overhead);
+            self.spend(rank, (Activity::Compute, None), &work);
+        }
+    }
+
+    /// A host that is interrupted when its NIC is done learns of that afterwards.
+    pub(super) fn leave(&mut self) {
+        let offload = self.run.spec.nic.offload;
+        for rank in (0..self.processes.len() as u32).filter(|_| offload) {
+            let work = Work::new(self.run.spec, (Pace::FREE, 0), Time::ZERO);
+            self.spend(rank, (Activity::Compute, None), &work);
+        }
+    }
+
     pub(super) fn local_work(&mut self, rank: u32, task: Task) {
         let memory = &self.run.spec.memory;
         let (what, pace, bytes, overhead) = match task {
@@ -132,7 +180,7 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             Task::Calc(duration) => (Activity::Compute, Pace::FREE, 0, duration),
             _ => unreachable!("messages are not local work"),
         };
-        let work = Work::new(memory, (pace, bytes), overhead);
+        let work = Work::new(self.run.spec, (pace, bytes), overhead);
         if self.processes[rank as usize].must_wait(&work, self.run.now) {
             self.defer(rank, task);
         } else {

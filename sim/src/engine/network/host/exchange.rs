@@ -5,7 +5,7 @@
 
 use super::matching::Side;
 use super::{Event, Hosts, Probe, Wire};
-use crate::engine::network::transfer::{ARRIVED, POSTED};
+use crate::engine::network::transfer::{ARRIVED, POSTED, Path};
 use crate::engine::workload::Call;
 
 impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
@@ -41,7 +41,7 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         let mut end = None;
         if let Some(id) = known
             && let transfer = &transfers[id]
-            && let Some(price) = self.prices.quick(transfer.local, transfer.bytes)
+            && let Some(price) = self.prices.quick(transfer.path.is_local(), transfer.bytes)
             && let done = sent.max(transfer.time) + price.recv.total
             && transfer.bytes == recv.bytes
             && done <= me.quiet_until
@@ -66,7 +66,8 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             self.mismatches.push((send.token, transfer.recv_token));
         }
         (transfer.from, transfer.to, transfer.bytes) = (rank, send.peer, send.bytes);
-        (transfer.send_token, transfer.port, transfer.local) = (send.token, peer.inbox.port, local);
+        (transfer.send_token, transfer.port, transfer.path) =
+            (send.token, peer.inbox.port, Path::of(local));
         if local && !is_posted {
             (transfer.time, transfer.state) = (ready, ARRIVED);
         } else {

@@ -2,7 +2,7 @@
 
 use super::{Event, Hosts, Probe, Wire};
 use crate::Cause;
-use crate::engine::network::transfer::{CARRIER, LEADS, PACED, PIECE, Transfer};
+use crate::engine::network::transfer::{CARRIER, LEADS, PACED, PIECE, Path, Transfer};
 use crate::machine::units::Pace;
 
 /// The size of the `index`-th of `parts` nearly equal parts.
@@ -15,6 +15,9 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
     #[inline(always)]
     pub(super) fn launch(&mut self, id: u32) {
         let transfer = &mut self.run.transfers[id];
+        if transfer.path == Path::Pushed {
+            return self.push_inside(id);
+        }
         let Some(length) = self.prices.of(self.run.spec, false, transfer.bytes).whole else {
             return self.launch_chunk(id);
         };
@@ -33,7 +36,7 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             bytes = part(bytes, chunks, transfer.chunks_launched.into());
         }
         if protocol.rank_pace != Pace::FREE && !transfer.is(PACED) {
-            let free = &mut self.details[transfer.from as usize].stream_free;
+            let free = &mut self.details[transfer.from as usize].stream_free[0];
             let turn = self.run.reached(id).until(Cause::NicQueue, *free);
             *free = turn.time + protocol.rank_pace.time(bytes);
             if turn.time > self.run.now {
@@ -44,7 +47,7 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         self.run.transfers[id].time = protocol.message_pace.max(protocol.rank_pace).time(bytes);
         if chunks * protocol.rails == 1 || transfer.is(CARRIER) {
             let port = self.processes[transfer.from as usize].inbox.port;
-            self.wire.send(&mut self.run, id, port);
+            self.hand_over(id, port);
         } else {
             self.launch_pieces(id, bytes, chunks, protocol.rails);
         }
@@ -58,10 +61,16 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         }
         whole.chunks_launched += 1;
         whole.state &= !PACED;
-        let (whole, nics) = (*whole, self.run.spec.nic.count);
+        let whole = *whole;
         for rail in 0..rails {
             let ports = [whole.from, whole.to].map(|rank| self.processes[rank as usize].inbox.port);
-            let [from, port] = ports.map(|port| port - port % nics + (port + rail) % nics);
+            let [from, port] = ports.map(|port| {
+                if rail == 0 {
+                    port
+                } else {
+                    self.rail(port, rail)
+                }
+            });
             let leads = rail == 0 && u32::from(whole.chunks_launched) < chunks;
             let piece = self.run.transfers.insert(Transfer {
                 bytes: part(bytes, rails, rail),
@@ -70,8 +79,27 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
                 state: if leads { PIECE | LEADS } else { PIECE },
                 ..whole
             });
-            self.wire.send(&mut self.run, piece, from);
+            self.hand_over(piece, from);
         }
+    }
+
+    /// The NIC of a node that is so many further than `port`, among those that work.
+    fn rail(&self, port: u32, further: u32) -> u32 {
+        let (topology, nics) = (&self.run.spec.topology, self.run.spec.nic.count);
+        let node = self.placement[(port / nics) as usize];
+        let all = (0..nics).map(|step| (port + step) % nics);
+        let working = all.filter(|&nic| topology.plug(node, nic).is_some());
+        working
+            .cycle()
+            .nth(further as usize)
+            .map_or(port, |nic| port - port % nics + nic)
+    }
+
+    fn hand_over(&mut self, id: u32, port: u32) {
+        if self.run.spec.inside.nics.is_some() {
+            self.reach_nics(id, [port, self.run.transfers[id].port]);
+        }
+        self.wire.send(&mut self.run, id, port);
     }
 
     /// Takes the arrival of a piece, and returns its message if that is now whole.

@@ -3,6 +3,7 @@
 mod backlog;
 mod cpu;
 mod exchange;
+mod inside;
 mod issue;
 mod launch;
 mod matching;
@@ -57,15 +58,13 @@ const _: () = assert!(size_of::<Process<()>>() == 64);
 /// The rest of a rank.
 struct Details {
     backlog: VecDeque<Task>,
-    /// When its messages have used up their share of `rank_bandwidth`.
-    stream_free: Time,
+    /// When its messages between nodes, and those inside one, have used up their `rank_bandwidth`.
+    stream_free: [Time; 2],
     cpu: Cpu,
-}
-
-struct Node {
-    /// When its memory is free.
-    memory: Time,
-    slowdown: f64,
+    /// Its innermost part of its node.
+    leaf: u32,
+    /// Its memory, numbered within the job.
+    domain: u32,
 }
 
 /// A workload, and how far each rank has come in it.
@@ -91,7 +90,13 @@ pub(super) struct Hosts<'a, P: Probe, W: Wire<P>> {
     details: Vec<Details>,
     /// Empty unless the workload has wildcards.
     wild: Vec<WildInbox>,
-    nodes: Vec<Node>,
+    /// How many times longer each node's CPUs take.
+    slowdowns: Vec<f64>,
+    /// When each memory is free, and each link inside each node.
+    memories: Vec<Time>,
+    inner_links: Vec<Time>,
+    /// Working space: the links inside a node that a message takes.
+    way: Vec<usize>,
     casts: Slab<Cast<P::Mark>>,
     sets: Vec<Option<Set>>,
     /// Receives of the step being issued whose arrivals have no event to come.
@@ -110,18 +115,16 @@ pub(super) struct Hosts<'a, P: Probe, W: Wire<P>> {
 impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
     pub(super) fn new(
         spec: &'a Spec,
-        layout: &Layout,
+        (layout, placement): (&Layout, Vec<u32>),
         detours: Detours<'a>,
         probe: &'a mut P,
-    ) -> Result<Self, SimError> {
-        let (placement, nics) = (spec.place(layout)?, spec.nic.count);
-        let nodes = placement.iter().map(|node| {
+    ) -> Self {
+        let (inside, nics) = (&spec.inside, spec.nic.count);
+        let slowdowns = placement.iter().map(|node| {
             let slow = spec.slow_nodes.binary_search_by_key(node, |slow| slow.0);
-            Node {
-                memory: Time::ZERO,
-                slowdown: slow.map_or(1.0, |found| spec.slow_nodes[found].1),
-            }
+            slow.map_or(1.0, |found| spec.slow_nodes[found].1)
         });
+        let domains = inside.memory.map_or(1, |level| inside.levels[level].count);
 
         let mut processes = Vec::with_capacity(layout.ranks());
         let mut details = Vec::with_capacity(layout.ranks());
@@ -133,10 +136,17 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
                 index: seated[node],
             };
             seated[node] += 1;
+            let ranks = layout.ranks_on(node).len() as u32;
+            let nic = if nics == 1 {
+                0
+            } else {
+                spec.nic_of(cpu.node, cpu.index, ranks)
+            };
+            let leaf = inside.leaf(cpu.index, ranks);
             processes.push(Process {
                 cpu: probe.start(rank.get(), detours.arrival(rank.get(), cpu)),
                 quiet_until: Time::ZERO,
-                inbox: Inbox::new(node as u32 * nics + cpu.index % nics),
+                inbox: Inbox::new(node as u32 * nics + nic),
                 node: node as u32,
                 stalled: false,
                 has_backlog: false,
@@ -144,12 +154,14 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
             });
             details.push(Details {
                 backlog: VecDeque::new(),
-                stream_free: Time::ZERO,
+                stream_free: [Time::ZERO; 2],
                 cpu,
+                leaf,
+                domain: node as u32 * domains + leaf * domains / inside.leaves(),
             });
         }
 
-        Ok(Self {
+        Self {
             run: Run {
                 spec,
                 now: Time::ZERO,
@@ -164,7 +176,10 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
             processes,
             details,
             wild: Vec::new(),
-            nodes: nodes.collect(),
+            slowdowns: slowdowns.collect(),
+            memories: vec![Time::ZERO; placement.len() * domains as usize],
+            inner_links: vec![Time::ZERO; placement.len() * inside.links.len()],
+            way: Vec::new(),
             casts: Slab::new(),
             sets: Vec::new(),
             waiting: Vec::new(),
@@ -173,7 +188,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
             messages: 0,
             mismatches: Vec::new(),
             placement,
-        })
+        }
     }
 
     pub(super) fn run(
@@ -188,6 +203,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
         let places = ranks.clone().map(|r| workload.start(r.into())).collect();
         let programs = &mut Programs { workload, places };
         for rank in ranks {
+            self.enter(rank);
             self.advance(programs, rank);
         }
         while let Some((now, event)) = self.run.queue.pop().filter(|_| self.run.failure.is_none()) {
@@ -214,6 +230,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
                 Event::Resume(rank) => self.resume(programs, rank),
             }
         }
+        self.leave();
         self.outcome(programs).map(Ok)
     }
 

@@ -12,6 +12,8 @@ pub(super) struct Price<'a> {
     pub(super) latency: Time,
     pub(super) send: Work,
     pub(super) recv: Work,
+    /// The same where the copy takes links inside the node.
+    pub(super) pull: Work,
     /// The least time on the wire, if it goes there whole and at once.
     pub(super) whole: Option<Time>,
     is_quick: bool,
@@ -22,26 +24,26 @@ impl<'a> Price<'a> {
     pub(super) fn new(spec: &'a Spec, local: bool, bytes: u64) -> Self {
         let list = if local { &spec.local } else { &spec.remote };
         let protocol = &list[list[1..].iter().take_while(|p| p.from <= bytes).count()];
-        let is_whole =
-            bytes <= spec.chunk && protocol.rails == 1 && protocol.rank_pace == Pace::FREE;
+        let is_whole = bytes <= spec.chunk
+            && protocol.rails == 1
+            && protocol.rank_pace == Pace::FREE
+            && spec.inside.nics.is_none();
+        let mut send = Work::new(spec, (protocol.send_copy, bytes), protocol.send_overhead);
+        let mut recv = Work::new(spec, (protocol.recv_copy, bytes), protocol.recv_overhead);
+        recv.memory += protocol.memory_overhead;
+        [send.on_nic, recv.on_nic] = [spec.nic.offload && !local; 2];
         let mut price = Self {
             is_quick: false,
             protocol,
             mode: protocol.mode,
             latency: protocol.latency,
-            send: Work::new(
-                &spec.memory,
-                (protocol.send_copy, bytes),
-                protocol.send_overhead,
-            ),
-            recv: Work::new(
-                &spec.memory,
-                (protocol.recv_copy, bytes),
-                protocol.recv_overhead,
-            ),
+            send,
+            recv,
+            pull: recv.pulled(),
             whole: is_whole.then(|| protocol.message_pace.time(bytes)),
         };
         price.is_quick = price.mode == Mode::Eager
+            && (!local || spec.inside.levels.is_empty())
             && price.send.memory == Time::ZERO
             && price.recv.memory == Time::ZERO;
         price

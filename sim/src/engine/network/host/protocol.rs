@@ -6,7 +6,7 @@ use super::backlog::Task;
 use super::matching::{Paired, Side};
 use super::{Event, Hosts, Wire};
 use crate::engine::network::transfer::{
-    ARRIVED, MULTICAST, PIECE, POSTED, RECEIVED, Transfer, UNACKNOWLEDGED,
+    ARRIVED, MULTICAST, PIECE, POSTED, Path, RECEIVED, Transfer, UNACKNOWLEDGED,
 };
 use crate::engine::probe::{At, Probe};
 use crate::engine::workload::Call;
@@ -62,6 +62,10 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         if mode != Mode::Eager {
             state |= UNACKNOWLEDGED;
         }
+        let (path, inner) = match local && !self.inner_links.is_empty() {
+            true => self.way_inside([rank, call.peer], call.bytes),
+            false => (Path::of(local), Time::ZERO),
+        };
         let port = self.processes[call.peer as usize].inbox.port;
         let (id, is_posted) = self.pair(
             call.peer,
@@ -78,18 +82,20 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             self.mismatches.push((call.token, transfer.recv_token));
         }
         (transfer.from, transfer.to, transfer.bytes) = (rank, call.peer, call.bytes);
-        (transfer.send_token, transfer.port, transfer.local) = (call.token, port, local);
+        (transfer.send_token, transfer.port, transfer.path) = (call.token, port, path);
         transfer.state |= state;
         let ready = sent.after(Cause::Latency, latency);
-        if local && mode == Mode::Eager && !is_posted {
+        if path.is_copied() && mode == Mode::Eager && !is_posted {
+            let ready = ready.after(Cause::Latency, inner);
             // Nothing happens when it arrives, so its receive will find the time here.
             (transfer.time, transfer.mark) = (ready.time, ready.mark);
             transfer.state |= ARRIVED;
             self.run.probe.arrived(id, ready.time);
-        } else if local {
-            self.run.schedule(Event::Arrive(id), id, ready);
+        } else if path.is_copied() {
+            self.run
+                .schedule(Event::Arrive(id), id, ready.after(Cause::Latency, inner));
         } else if mode != Mode::Rendezvous {
-            if state & MULTICAST == 0 {
+            if state & MULTICAST == 0 || local {
                 self.run.schedule(Event::Launch(id), id, ready);
             }
         } else if is_posted {
@@ -131,11 +137,15 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         if transfer.is(ARRIVED) {
             return Some(id);
         }
-        if transfer.is(UNACKNOWLEDGED) && !transfer.local {
+        if transfer.is(UNACKNOWLEDGED) && !transfer.path.is_copied() {
             let Transfer {
-                time, mark, bytes, ..
+                time,
+                mark,
+                bytes,
+                path,
+                ..
             } = *transfer;
-            let price = self.prices.of(self.run.spec, false, bytes);
+            let price = self.prices.of(self.run.spec, path.is_local(), bytes);
             if let (Mode::Rendezvous, latency) = (price.mode, price.latency) {
                 self.shake_hands(id, At { time, mark }, posted, latency);
             }
@@ -159,20 +169,30 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         self.receive(id)
     }
 
+    /// The latency of word about a transfer from one of its ranks to the other.
+    #[inline(always)]
+    fn word(&mut self, ranks: [u32; 2], transfer: &Transfer<P::Mark>) -> Time {
+        if transfer.path == Path::Remote {
+            return (self.wire).latency(ranks.map(|rank| self.processes[rank as usize].inbox.port));
+        }
+        let own = self.prices.of(self.run.spec, true, transfer.bytes).latency;
+        match transfer.path {
+            Path::Shared => own,
+            _ => own + self.way_inside(ranks, transfer.bytes).1,
+        }
+    }
+
     /// The request goes out, and the reply comes back once the receive is posted. Both are too
     /// small to wait for anything, and the NICs answer them without the CPUs.
     #[inline(never)]
     fn shake_hands(&mut self, id: u32, sent: At<P::Mark>, posted: At<P::Mark>, delay: Time) {
         let transfer = self.run.transfers[id];
-        let latency = self.wire.latency([
-            self.processes[transfer.from as usize].inbox.port,
-            transfer.port,
-        ]);
+        let latency = self.word([transfer.from, transfer.to], &transfer);
         let announced = sent.after(Cause::Handshake, latency);
         self.run.probe.announced(id, announced.time);
         let cleared = announced.later(posted).after(Cause::Handshake, latency);
         let ready = cleared.after(Cause::Latency, delay);
-        if transfer.is(MULTICAST) {
+        if transfer.is(MULTICAST) && transfer.path == Path::Remote {
             self.clear_member(transfer.send_token, ready);
         } else {
             self.run.schedule(Event::Launch(id), id, ready);
@@ -212,18 +232,15 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         let transfer = self.run.transfers[id];
         let price = self
             .prices
-            .of(self.run.spec, transfer.local, transfer.bytes);
-        let latency = match (transfer.local, price.mode) {
+            .of(self.run.spec, transfer.path.is_local(), transfer.bytes);
+        let latency = match (transfer.path.is_copied(), price.mode) {
             (_, Mode::Eager) => return Some(id),
             // Only the request has arrived. The receiver will copy from the sender's buffer.
             (true, Mode::Rendezvous) => {
                 self.run.probe.announced(id, arrived.time);
                 return Some(id);
             }
-            (true, _) => price.latency,
-            _ => self.wire.latency(
-                [transfer.to, transfer.from].map(|rank| self.processes[rank as usize].inbox.port),
-            ),
+            _ => self.word([transfer.to, transfer.from], &transfer),
         };
         self.run.schedule(
             Event::Acknowledge(id),
@@ -240,12 +257,20 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             from,
             to,
             bytes,
-            local,
+            path,
             state,
             recv_token,
             ..
         } = self.run.transfers[id];
-        let work = &self.prices.of(self.run.spec, local, bytes).recv;
+        let price = self.prices.of(self.run.spec, path.is_local(), bytes);
+        let (work, mode) = (
+            if path == Path::Pulled {
+                &price.pull
+            } else {
+                &price.recv
+            },
+            price.mode,
+        );
         let process = &mut self.processes[to as usize];
         if process.must_wait(work, self.run.now) {
             match process.stalled {
@@ -264,11 +289,12 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
             return Some(recv_token);
         }
         self.run.transfers[id].state |= RECEIVED;
-        let price = self.prices.of(self.run.spec, local, bytes);
-        if local && price.mode == Mode::Rendezvous {
+        if path.is_copied() && mode == Mode::Rendezvous {
+            let transfer = self.run.transfers[id];
+            let latency = self.word([to, from], &transfer);
             let back = self.processes[to as usize]
                 .cpu
-                .after(Cause::Handshake, price.latency);
+                .after(Cause::Handshake, latency);
             self.run.schedule(Event::Acknowledge(id), id, back);
         }
         Some(recv_token)

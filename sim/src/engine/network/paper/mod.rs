@@ -4,6 +4,7 @@
 //! switch, and 60 more for each further stage. A byte takes 2 on the bus and 1 on a link.
 
 mod both;
+mod nodes;
 mod packets;
 
 use std::collections::VecDeque;

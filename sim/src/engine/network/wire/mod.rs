@@ -10,6 +10,7 @@ use super::Run;
 use crate::Time;
 use crate::engine::probe::{Names, Probe, Resource};
 use crate::machine::Spec;
+use crate::machine::inside::Level;
 use crate::machine::topology::Fabric;
 
 /// Buses, NICs, links and switches. A port is a NIC, numbered within the job.
@@ -77,7 +78,20 @@ impl Names for Parts<'_> {
             nics => of_node(&format!("{what} {}", port % nics), port / nics),
         };
         match resource {
-            Resource::Memory(node) => of_node("memory", node),
+            Resource::Memory(domain) => match self.spec.inside.memory {
+                Some(level) => {
+                    let Level { name, count, .. } = &self.spec.inside.levels[level];
+                    of_node(
+                        &format!("memory of {name} {}", domain % count),
+                        domain / count,
+                    )
+                }
+                None => of_node("memory", domain),
+            },
+            Resource::Inner(node, link) => {
+                let name = self.spec.inside.link_name(link as usize);
+                format!("link of node {}, {name}", self.placement[node as usize])
+            }
             Resource::Bus(node, _) if !self.spec.bus.duplex => of_node("bus", node),
             Resource::Bus(node, way) => format!("{}, {way}", of_node("bus", node)),
             Resource::Nic(port, way) => format!("{}, {way}", of_port("NIC", port)),
@@ -88,14 +102,25 @@ impl Names for Parts<'_> {
 
     fn levels(&self) -> Vec<&str> {
         let classes = self.fabric.wiring.classes.iter();
-        ["node links"]
-            .into_iter()
+        let inner = self
+            .spec
+            .inside
+            .levels
+            .iter()
+            .rev()
+            .map(|level| &*level.name);
+        inner
+            .chain(["node links"])
             .chain(classes.map(|class| &*class.level))
             .collect()
     }
 
     fn level(&self, resource: Resource) -> Option<&str> {
         match resource {
+            Resource::Inner(_, link) => {
+                let inside = &self.spec.inside;
+                Some(&inside.levels[inside.links[link as usize].level].name)
+            }
             Resource::NodeLink(..) => Some("node links"),
             Resource::Link(link) => Some(&self.fabric.wiring.class(link as usize).level),
             _ => None,

@@ -45,6 +45,8 @@ struct Port {
     last: u32,
     /// What keeps the way out taken.
     cause: Cause,
+    /// Whether it has a queue for each link of its router, so that none of them holds it.
+    drives_links: bool,
 }
 
 /// The time that so many bytes take on the bus and on a link of this pace. Most transfers are
@@ -88,31 +90,27 @@ impl<P: Probe> Wire<P> for Fast {
     type Event = Event;
 
     fn new(spec: &Spec, placement: &[u32]) -> Self {
-        let (topology, nics) = (&spec.topology, spec.nic.count);
-        let ports = (0..).zip(placement).flat_map(|(node, &number)| {
-            (0..nics).map(move |_| Port {
-                nic: [Time::ZERO; 2],
-                link: [Time::ZERO; 2],
-                pace: topology.node_pace(number),
-                node,
-                first: NONE,
-                last: NONE,
-                cause: Cause::LinkQueue,
-            })
+        let plugs = spec.topology.ports(placement);
+        let routes = Routes::new(spec, placement, &plugs);
+        let ports = (0..).zip(&plugs).map(|(number, plug)| Port {
+            nic: [Time::ZERO; 2],
+            link: [Time::ZERO; 2],
+            pace: plug.pace,
+            node: number / spec.nic.count,
+            first: NONE,
+            last: NONE,
+            cause: Cause::LinkQueue,
+            drives_links: plug.drives_links(&routes.fabric.wiring),
         });
         let room = (spec.packets.buffer + spec.packets.payload) * u64::from(spec.packets.channels);
-        let fastest = ports
-            .clone()
-            .map(|port| port.pace)
-            .min()
-            .unwrap_or_default();
+        let fastest = plugs.iter().map(|plug| plug.pace).min().unwrap_or_default();
         Self {
             shortest_hold: fastest.time(room),
             load: Load::default(),
-            routes: Routes::new(spec, placement),
             buses: vec![Bus::IDLE; placement.len()],
             shared_bus: (!spec.bus.duplex).then(|| spec.bus.pace.time(spec.packets.payload)),
             ports: ports.collect(),
+            routes,
             room,
             sets: Vec::new(),
             casts: Slab::new(),
@@ -323,7 +321,7 @@ impl Fast {
         if until > now + self.shortest_hold {
             let port = &mut self.ports[port as usize];
             let free = until - port.pace.time(self.room * (1 + u64::from(links)));
-            if free > port.link[0] {
+            if free > port.link[0] && !port.drives_links {
                 (port.link[0], port.cause) = (free, cause);
             }
         }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::reserve;
 use crate::Time;
 use crate::engine::probe::{Probe, Resource};
-use crate::machine::topology::Fabric;
+use crate::machine::topology::{self, Fabric};
 use crate::machine::units::Pace;
 use crate::machine::{Packets, Spec};
 
@@ -81,16 +81,12 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub(super) fn new(spec: &Spec, placement: &[u32]) -> Self {
-        let (topology, nics) = (&spec.topology, spec.nic.count);
-        let fabric = Fabric::pooled(topology, placement.iter().copied().max().unwrap_or(0));
-        let plugs = placement.iter().flat_map(|&node| {
-            let switch = topology.shape.switch_of(node);
-            (0..nics).map(move |nic| Plug {
-                switch,
-                address: node * nics + nic,
-                ample: 0,
-            })
+    pub(super) fn new(spec: &Spec, placement: &[u32], ports: &[topology::Plug]) -> Self {
+        let fabric = Fabric::pooled(&spec.topology, placement.iter().copied().max().unwrap_or(0));
+        let plugs = ports.iter().map(|port| Plug {
+            switch: port.switch,
+            address: port.address,
+            ample: 0,
         });
         let mut routes = Self {
             plugs: plugs.collect(),
@@ -104,8 +100,7 @@ impl Routes {
             strands: Vec::new(),
         };
         if !routes.pools.is_empty() {
-            let paces = placement.iter().map(|&node| topology.node_pace(node));
-            routes.survey_pools(paces.flat_map(|pace| std::iter::repeat_n(pace, nics as usize)));
+            routes.survey_pools(ports.iter().map(|port| port.pace));
         }
         routes
     }

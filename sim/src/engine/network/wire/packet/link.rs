@@ -100,6 +100,11 @@ impl Link {
         }
     }
 
+    /// Lets any number of packets wait at its end, each for its own link on.
+    pub(super) fn queue_in_memory(&mut self) {
+        (self.lanes, self.in_order) = ((1, u64::MAX / 2), false);
+    }
+
     /// What a switch can tell of how long a packet would wait for it.
     pub(super) fn wait(&self, now: Time) -> Time {
         let back = self.returning.iter().take_while(|credit| credit.0 <= now);

@@ -117,36 +117,40 @@ impl<M: Mark, P: Probe<Mark = M>> Wire<P> for Packet<M> {
         });
         let mut links: Vec<Link> = between.collect();
         let mut ports = Vec::new();
-        for (node, &number) in (0..).zip(placement) {
-            let (pace, switch) = (topology.node_pace(number), topology.shape.switch_of(number));
-            // The latencies of bus and NIC count as part of the cable.
-            let latency = topology.host_latency + topology.node.latency;
-            for nic in 0..nics {
-                let port = ports.len() as u32;
-                ports.push(Port::new(
-                    node,
-                    switch,
-                    number * nics + nic,
-                    links.len() as u32,
-                ));
-                for (way, end, latency) in [
-                    (
-                        Direction::Out,
-                        End::Switch(switch),
-                        latency + topology.switch_latency,
-                    ),
-                    (Direction::In, End::Port(port), latency),
-                ] {
-                    let cable = (Cable { pace, latency }, 1.0);
-                    links.push(Link::new(
-                        Resource::NodeLink(port, way),
-                        end,
-                        cable,
-                        &packets,
-                        in_order,
-                    ));
-                }
+        // The latencies of bus and NIC count as part of the cable.
+        let latency = topology.host_latency + topology.node.latency;
+        for (port, plug) in (0..).zip(topology.ports(placement)) {
+            ports.push(Port::new(
+                port / nics,
+                plug.switch,
+                plug.address,
+                links.len() as u32,
+            ));
+            let link = |way, end, latency| {
+                let cable = (
+                    Cable {
+                        pace: plug.pace,
+                        latency,
+                    },
+                    1.0,
+                );
+                Link::new(
+                    Resource::NodeLink(port, way),
+                    end,
+                    cable,
+                    &packets,
+                    in_order,
+                )
+            };
+            let mut out = link(
+                Direction::Out,
+                End::Switch(plug.switch),
+                latency + topology.switch_latency,
+            );
+            if plug.drives_links(wiring) {
+                out.queue_in_memory();
             }
+            links.extend([out, link(Direction::In, End::Port(port), latency)]);
         }
         Self {
             fabric,
