@@ -8,9 +8,10 @@ use std::thread;
 use std::time::Duration;
 
 use gatherkit::exec::{Communicator, Error};
+use gatherkit::schedule::{Op, Round};
 use gatherkit::transport::tcp::{Meeting, MeetingError, Tcp};
 use gatherkit::transport::{RawTransport, conformance};
-use gatherkit::{Collective, Rank};
+use gatherkit::{Collective, Problem, Rank, Registry, Spec};
 
 use super::support::{Case, PATIENCE, each, over};
 
@@ -77,6 +78,35 @@ fn ranks_make_no_connection_before_they_need_it() {
         assert!((2..=4).any(|count| state.contains(&format!("connections: {count},"))));
         end
     });
+}
+
+#[test]
+fn auto_brings_a_large_block_into_each_host_once() {
+    let placements: [fn(u32) -> u32; 2] = [|rank| rank / 3, |rank| rank % 4];
+    for place in placements {
+        let ends = joined(&Vec::from_iter((0..12).map(place)), true);
+        assert_eq!(ends[0].ranks_on_host(), 12);
+        for bytes in [16 << 10, 64 << 10, 256 << 10, 1 << 20] {
+            let problem = Problem::builder(Collective::Allgather, ends[0].layout().clone());
+            let problem = problem.bytes(bytes).capabilities(ends[0].capabilities());
+            let schedule =
+                Registry::builtin().schedule(&problem.build().unwrap(), &Spec::new("auto"));
+            let (schedule, mut round, mut crossing) = (schedule.unwrap(), Round::default(), 0);
+            for rank in (0..12).map(Rank::new) {
+                for index in 0..schedule.rounds(rank) {
+                    schedule.round(rank, index, &mut round);
+                    for op in round.ops() {
+                        if let Op::Recv { from, span, .. } = op
+                            && place(from.get()) != place(rank.get())
+                        {
+                            crossing += span.len();
+                        }
+                    }
+                }
+            }
+            assert_eq!(crossing, 4 * 9 * bytes, "{}", schedule.ran());
+        }
+    }
 }
 
 /// Connections that say nothing, too little, nonsense or a great deal.

@@ -65,6 +65,20 @@ impl<T: RawTransport> Communicator<T> {
         Ok(Self { shared, team })
     }
 
+    /// Takes this rank's turn in a call or a new plan that it cannot join, so that the others get
+    /// [`Error::Refused`] with the reason and do not wait. Without checks they are not told.
+    /// Returns this rank's own error.
+    pub fn withdraw(&self, reason: impl Into<String>) -> Error {
+        let reason = reason.into();
+        let error = Error::Withdrawn { reason };
+        let told = match self.in_turn(|_, planner| Ok(planner.checks())) {
+            // With no terms it differs from no call, and so only its reason is told.
+            Ok(true) => self.agree(Terms(String::new()), Err(error.clone())),
+            other => other.map(drop),
+        };
+        told.err().unwrap_or(error)
+    }
+
     /// Copies `buffer` from `root` to every other rank, down a binomial tree between the nodes. It
     /// has one length on all.
     pub fn broadcast<E: Pod>(&self, buffer: &mut [E], root: impl Into<Rank>) -> Result<(), Error> {

@@ -62,8 +62,7 @@ pub(super) struct Engine<T: RawTransport> {
 
 impl<T: RawTransport> Engine<T> {
     pub(super) fn new(transport: T) -> Self {
-        let layout = transport.layout();
-        let pace = Pace::new(layout.ranks_on(layout.node_index(transport.rank())).len());
+        let pace = Pace::new(transport.ranks_on_host());
         let mut engine = Self {
             transport,
             flights: Vec::new(),

@@ -54,6 +54,10 @@ pub enum Error {
     #[error("rank {peer} cannot take part: {reason}")]
     #[non_exhaustive]
     Refused { peer: Rank, reason: String },
+    /// From [`withdraw`](super::Communicator::withdraw).
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Withdrawn { reason: String },
     #[error(
         "too many ranks for threads: the limit is {}",
         crate::transport::MAX_THREADS

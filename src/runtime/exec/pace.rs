@@ -29,6 +29,12 @@ const NAP: Duration = Duration::from_micros(200);
 /// computes, or a process that is suspended, does not use it up.
 const LOOKS: u32 = 8;
 
+/// How many spins one poll is worth.
+#[inline]
+pub(super) fn poll_cost(transport: &impl RawTransport) -> u32 {
+    if transport.is_slow_to_poll() { 32 } else { 1 }
+}
+
 /// What a rank has learnt about the competition for its core.
 #[derive(Debug)]
 pub(super) struct Pace {

@@ -91,14 +91,49 @@ impl<E: Pod, T: RawTransport> Plan<E, T> {
         E: Send,
     {
         let buffers = Buffers::new(&input, &mut output);
+        // SAFETY: the request keeps the vectors untouched until the run is finished or has failed.
+        // Dropped earlier, it gives them to the engine; forgotten, it leaks them.
+        unsafe { self.launch(&buffers, (input, output)) }
+    }
+
+    /// Like [`start`](Self::start), on buffers that the caller keeps. The request ends with two
+    /// empty vectors.
+    ///
+    /// # Safety
+    ///
+    /// Until the request has reported its end or an error, both buffers stay where they are,
+    /// nothing writes `input`, and nothing uses `output`. Dropping the request is not its end.
+    pub unsafe fn start_borrowed(
+        &mut self,
+        input: &[E],
+        output: &mut [E],
+    ) -> Result<Request<E, T>, Error>
+    where
+        E: Send,
+    {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(&Buffers::new(input, output), Default::default()) }
+    }
+
+    /// # Safety
+    ///
+    /// The buffers are lent for the length of the run.
+    #[inline]
+    unsafe fn launch(
+        &mut self,
+        buffers: &Buffers,
+        owned: (Vec<E>, Vec<E>),
+    ) -> Result<Request<E, T>, Error>
+    where
+        E: Send,
+    {
         self.shared.with(|session| {
             session.claim_channel(self.slot)?;
             self.finished.store(false, Relaxed);
             let finished = &mut session.flight(self.slot).finished;
             finished.get_or_insert_with(|| Arc::clone(&self.finished));
-            // SAFETY: the request keeps the vectors untouched until the run is finished or has
-            // failed. Dropped earlier, it gives them to the engine; forgotten, it leaks them.
-            unsafe { session.start(self.slot, &buffers, 0) }?;
+            // SAFETY: the caller's promise.
+            unsafe { session.start(self.slot, buffers, 0) }?;
             session.flight(self.slot).requested = true;
             if !session.is_finished(self.slot) {
                 session.leave_running();
@@ -110,7 +145,7 @@ impl<E: Pod, T: RawTransport> Plan<E, T> {
             slot: self.slot,
             finished: Arc::clone(&self.finished),
             lull: Lull::default(),
-            buffers: Some((input, output)),
+            buffers: Some(owned),
         })
     }
 }

@@ -14,7 +14,7 @@ use super::Error;
 use super::control::{Purpose, Transfer};
 use super::engine::{CONTROL_SLOTS, Engine, NO_SLOT, Slot};
 use super::others::{self, Drive, Link, Work};
-use super::pace::{LOST_SLICE, Lull, Rest, Wish};
+use super::pace::{LOST_SLICE, Lull, Rest, Wish, poll_cost};
 use super::planner::Planner;
 use super::program::Buffers;
 use super::team::Team;
@@ -381,7 +381,7 @@ impl<'a, T: RawTransport> Session<'a, T> {
                     Ok(true) => spins = 0,
                     Ok(false) if spins >= most => break,
                     Ok(false) => {
-                        spins += 1;
+                        spins += poll_cost(state.engine.transport());
                         std::hint::spin_loop();
                     }
                     Err(error) => return Err(state.engine.fail(slot, error)),

@@ -38,8 +38,7 @@ impl Alarm {
         });
     }
 
-    /// Ends the sleep when `word` is changed and [`wake`]d. No system call waits for both a word
-    /// and a file, so it is of use only alone.
+    /// Ends the sleep when `word` is changed and [`wake`]d.
     pub(super) fn set_bell(&mut self, word: &AtomicU32, seen: u32) {
         self.bell = Some((word.as_ptr().addr(), seen));
     }
@@ -58,10 +57,10 @@ impl Alarm {
     pub(crate) fn sleep(&mut self, patience: Duration) -> bool {
         #[cfg(target_os = "linux")]
         if let Some((word, seen)) = self.bell {
-            let limit = libc::timespec {
-                tv_sec: patience.as_secs() as _,
-                tv_nsec: patience.subsec_nanos() as _,
-            };
+            if !self.files.is_empty() {
+                return self.doze(word, seen, patience / DOZES);
+            }
+            let limit = timespec(patience);
             // SAFETY: the system checks the word's address, and only reads it.
             let result =
                 unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, seen, &limit) };
@@ -77,6 +76,39 @@ impl Alarm {
         }
         std::thread::sleep(patience);
         false
+    }
+
+    /// Sleeps on the files, and then looks at the word.
+    #[cfg(target_os = "linux")]
+    fn doze(&mut self, word: usize, seen: u32, time: Duration) -> bool {
+        let (files, count) = (self.files.as_mut_ptr(), self.files.len() as _);
+        // SAFETY: the pointer and the count are the vector's. The word may have been unmapped, so
+        // the system compares it, in a call that wakes and moves nobody.
+        unsafe {
+            libc::ppoll(files, count, &timespec(time), std::ptr::null()) != 0
+                || libc::syscall(
+                    libc::SYS_futex,
+                    word,
+                    libc::FUTEX_CMP_REQUEUE,
+                    0,
+                    0usize,
+                    word,
+                    seen,
+                ) != 0
+        }
+    }
+}
+
+/// No system call waits for both a word and a file. So a sleep on both is this many times shorter,
+/// which bounds how late it sees the word.
+#[cfg(target_os = "linux")]
+const DOZES: u32 = 8;
+
+#[cfg(target_os = "linux")]
+fn timespec(time: Duration) -> libc::timespec {
+    libc::timespec {
+        tv_sec: time.as_secs() as _,
+        tv_nsec: time.subsec_nanos() as _,
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Hybrid<N> {
     remote: usize,
     /// Whether `node` has only this rank, and the layout is that of `network`.
     bypassed: bool,
+    ranks_on_host: usize,
 }
 
 impl<N: RawTransport> Hybrid<N> {
@@ -32,6 +33,7 @@ impl<N: RawTransport> Hybrid<N> {
             "both transports must have the same rank and number of ranks"
         );
         Self {
+            ranks_on_host: node.ranks_on_host(),
             node,
             network,
             remote: 0,
@@ -46,6 +48,15 @@ impl<N: RawTransport> Hybrid<N> {
         Self {
             bypassed,
             ..Self::new(node, network)
+        }
+    }
+
+    /// Says that the host has this many ranks, of whatever nodes.
+    #[cfg(target_os = "linux")]
+    pub(super) fn among(self, ranks_on_host: usize) -> Self {
+        Self {
+            ranks_on_host,
+            ..self
         }
     }
 
@@ -70,11 +81,22 @@ unsafe impl<N: RawTransport> RawTransport for Hybrid<N> {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default().with_node_multicast(!self.bypassed)
+        let own = Capabilities::default().with_node_multicast(!self.bypassed);
+        let costs = self.network.capabilities().costs();
+        costs.into_iter().fold(own, Capabilities::with_costs)
     }
 
     fn max_tag(&self) -> u32 {
         self.network.max_tag()
+    }
+
+    fn ranks_on_host(&self) -> usize {
+        self.ranks_on_host
+    }
+
+    #[inline]
+    fn is_slow_to_poll(&self) -> bool {
+        self.remote > 0 && self.network.is_slow_to_poll()
     }
 
     fn drivers(&self) -> Drivers {
@@ -166,10 +188,7 @@ unsafe impl<N: RawTransport> RawTransport for Hybrid<N> {
     }
 
     fn watch(&mut self, alarm: &mut Alarm) -> Result<bool, TransportError> {
-        Ok(match (self.node.is_busy(), self.remote > 0) {
-            (true, true) => false,
-            (on_node, _) => self.network.watch(alarm)? && (!on_node || self.node.watch(alarm)?),
-        })
+        Ok(self.network.watch(alarm)? && (!self.node.is_busy() || self.node.watch(alarm)?))
     }
 
     fn reserve(&mut self, messages: usize) {

@@ -107,6 +107,18 @@ pub unsafe trait RawTransport {
         32_767
     }
 
+    /// How many ranks compete for this host's processors. By default those of its node.
+    fn ranks_on_host(&self) -> usize {
+        let layout = self.layout();
+        layout.ranks_on(layout.node_index(self.rank())).len()
+    }
+
+    /// Whether [`progress`](Self::progress) now takes system calls, so that a rank should spin
+    /// fewer times. By default it does not.
+    fn is_slow_to_poll(&self) -> bool {
+        false
+    }
+
     /// Who may drive it. By default only its own communicator.
     fn drivers(&self) -> Drivers {
         Drivers::Owner

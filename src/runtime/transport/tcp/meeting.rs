@@ -5,6 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use super::costs;
 use super::error::{MeetingError, cannot, setting};
 use super::memory::Offer;
 use super::porter::{Hello, Porter, Token};
@@ -13,7 +14,7 @@ use super::sockets::Sockets;
 use crate::transport::hybrid::Hybrid;
 use crate::transport::shm::SharedMemory;
 use crate::transport::streams::Streams;
-use crate::{Layout, Node, Rank};
+use crate::{Costs, Layout, Node, Rank};
 
 /// One process's end of a job that has [met](Meeting).
 pub type Tcp = Hybrid<Streams<Sockets>>;
@@ -46,6 +47,7 @@ pub struct Meeting {
     timeout: Duration,
     part: u32,
     shared_memory: bool,
+    costs: Option<Costs>,
 }
 
 impl Meeting {
@@ -72,6 +74,7 @@ impl Meeting {
             timeout,
             part: 0,
             shared_memory: true,
+            costs: None,
         }
     }
 
@@ -139,6 +142,13 @@ impl Meeting {
         self
     }
 
+    /// Tells `auto` how fast the network is, in place of round figures for 2.5 Gbit/s Ethernet.
+    /// All ranks must agree.
+    pub fn costs(mut self, costs: Costs) -> Self {
+        self.costs = Some(costs);
+        self
+    }
+
     /// Waits for all ranks, and makes this one's end. If the system refuses shared memory to any,
     /// all use TCP alone.
     pub fn join(self) -> Result<Tcp, MeetingError> {
@@ -146,6 +156,7 @@ impl Meeting {
         let (offer, _file) = Offer::new().map_err(cannot("make shared memory"))?;
         hello.memory = offer;
         let (shares, rank) = (self.shared_memory, Rank::new(hello.rank));
+        let given = self.costs;
         let (porter, line, (key, entries)) = self.meet(hello, &addresses)?;
 
         let mut nodes = HashMap::new();
@@ -160,18 +171,21 @@ impl Meeting {
             .flatten();
         let all_share = line.all(node.is_some())?;
 
-        let addresses = entries.iter().map(Entry::address);
+        let addresses = Vec::from_iter(entries.iter().map(Entry::address));
         let sockets = Sockets::new(
             Hello::new(key, rank.get()),
             layout.clone(),
+            given.or_else(|| costs::nominal(&layout, all_share)),
             porter,
-            addresses,
+            &addresses,
         );
         let network = Streams::for_any_thread(sockets);
-        Ok(match node.filter(|_| all_share) {
+        let end = match node.filter(|_| all_share) {
             Some(node) => Hybrid::new(node, network),
             None => Hybrid::bypassing(SharedMemory::alone(layout.ranks(), rank), network),
-        })
+        };
+        let is_beside = |entry: &&Entry| entry.memory.kernel == offer.kernel;
+        Ok(end.among(entries.iter().filter(is_beside).count()))
     }
 
     fn hello(&self) -> Result<Hello, MeetingError> {

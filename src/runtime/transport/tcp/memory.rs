@@ -27,6 +27,8 @@ pub(super) fn random<V: Pod>() -> io::Result<V> {
 pub(super) struct Offer {
     /// The same for ranks with one kernel, one user, and one view of processes and of the network.
     pub(super) host: u64,
+    /// The same for ranks with one kernel, as in the containers of a host.
+    pub(super) kernel: u64,
     /// Part of the file's description, which shows that it is the right one.
     name: u64,
     process: u32,
@@ -38,14 +40,16 @@ unsafe impl Zeroable for Offer {}
 // SAFETY: as above.
 unsafe impl Pod for Offer {}
 
-fn host() -> io::Result<u64> {
+/// Its `host` and its `kernel`.
+fn whereabouts() -> io::Result<(u64, u64)> {
     let mut hasher = fnv::FnvHasher::default();
     hasher.write(&fs::read("/proc/sys/kernel/random/boot_id")?);
+    let kernel = hasher.finish();
     hasher.write_u32(fs::metadata("/proc/self")?.uid());
     for namespace in ["/proc/self/ns/pid", "/proc/self/ns/net"] {
         hasher.write_u64(fs::metadata(namespace)?.ino());
     }
-    Ok(hasher.finish())
+    Ok((hasher.finish(), kernel))
 }
 
 fn label(name: u64) -> String {
@@ -65,10 +69,11 @@ impl Offer {
         };
         let (process, descriptor) = (std::process::id(), file.as_raw_fd() as u32);
         // A rank that cannot tell where it is counts as alone there.
-        let host = host().unwrap_or(name);
+        let (host, kernel) = whereabouts().unwrap_or((name, name));
         Ok((
             Self {
                 host,
+                kernel,
                 name,
                 process,
                 descriptor,

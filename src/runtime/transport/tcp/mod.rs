@@ -12,6 +12,7 @@
 //! **Nothing is encrypted, not even the token.** It keeps out other jobs and those who can only
 //! connect, but not those who can read or alter the network's traffic.
 
+mod costs;
 mod error;
 mod meeting;
 mod memory;

@@ -4,7 +4,7 @@
 //! settle whose connection counts, a sender needs no answer, and closing one loses nothing.
 
 use std::fmt;
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use super::porter::{Hello, Porter, VERSION};
 use crate::transport::alarm::{Alarm, Need};
 use crate::transport::streams::Transport;
-use crate::{Layout, Rank};
+use crate::{Costs, Layout, Rank};
 
 /// After waiting this long for a peer's connection, a rank makes one itself, to see if it lives.
 const WONDER: Duration = Duration::from_millis(100);
@@ -26,17 +26,22 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_retries(5);
 /// A small message and its header then take one system call.
 const READ_AHEAD: usize = 2048;
+/// The send buffer of a connection that stays on its host, which has no cable to fill. The system's
+/// own grows to megabytes, which leave the cache before they are read.
+const LOCAL_BUFFER: usize = 512 << 10;
 
 /// One rank's TCP connections: the network of a [`Tcp`](super::Tcp).
 pub struct Sockets {
     hello: Hello,
     layout: Layout,
+    costs: Option<Costs>,
     porter: Porter,
     peers: Box<[Peer]>,
 }
 
 struct Peer {
     address: SocketAddr,
+    is_local: bool,
     /// With how much of the hello has gone.
     outbound: Option<(TcpStream, usize)>,
     inbound: Option<BufReader<TcpStream>>,
@@ -50,7 +55,7 @@ impl Peer {
     fn outbound(&mut self, hello: &Hello) -> io::Result<&TcpStream> {
         let (stream, greeted) = match &mut self.outbound {
             Some(outbound) => outbound,
-            none => none.insert((dial(self.address)?, 0)),
+            none => none.insert((dial(self.address, self.is_local)?, 0)),
         };
         while *greeted < size_of::<Hello>() {
             *greeted += stream.write(&bytemuck::bytes_of(hello)[*greeted..])?;
@@ -79,7 +84,7 @@ impl Peer {
     }
 }
 
-fn dial(address: SocketAddr) -> io::Result<TcpStream> {
+fn dial(address: SocketAddr, is_local: bool) -> io::Result<TcpStream> {
     let socket = Socket::new(
         Domain::for_address(address),
         Type::STREAM.nonblocking(),
@@ -87,6 +92,9 @@ fn dial(address: SocketAddr) -> io::Result<TcpStream> {
     )?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&KEEPALIVE)?;
+    if is_local {
+        socket.set_send_buffer_size(LOCAL_BUFFER)?;
+    }
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(socket.into()),
@@ -98,20 +106,24 @@ impl Sockets {
     pub(super) fn new(
         hello: Hello,
         layout: Layout,
+        costs: Option<Costs>,
         porter: Porter,
-        addresses: impl Iterator<Item = SocketAddr>,
+        addresses: &[SocketAddr],
     ) -> Self {
-        let peer = |address| Peer {
+        let own = addresses[hello.rank as usize].ip();
+        let peer = |&address: &SocketAddr| Peer {
             address,
+            is_local: address.ip() == own,
             outbound: None,
             inbound: None,
             awaited: None,
             left: None,
         };
-        let peers = addresses.map(peer).collect();
+        let peers = addresses.iter().map(peer).collect();
         Self {
             hello,
             layout,
+            costs,
             porter,
             peers,
         }
@@ -139,6 +151,17 @@ impl Transport for Sockets {
 
     fn layout(&self) -> Layout {
         self.layout.clone()
+    }
+
+    fn costs(&self) -> Option<Costs> {
+        self.costs
+    }
+
+    fn write_both(&mut self, to: Rank, first: &[u8], second: &[u8]) -> io::Result<usize> {
+        let stream = self.peers[to.index()].outbound(&self.hello)?;
+        // Unlike a plain write, the standard library's vectored one may raise SIGPIPE.
+        let both = [first, second].map(IoSlice::new);
+        SockRef::from(stream).send_vectored_with_flags(&both, libc::MSG_NOSIGNAL)
     }
 
     fn write(&mut self, to: Rank, bytes: &[u8]) -> io::Result<usize> {

@@ -1,55 +1,18 @@
-//! The safe transport trait, and the messages that are framed on top of it.
+//! Messages that are matched by their tags, on top of byte streams.
 
-use std::io;
+mod frame;
+mod transport;
+
 use std::time::Duration;
 
+pub use transport::Transport;
+
+use self::frame::{HEADER, moved};
 use super::alarm::{Alarm, Need};
 use super::queues::{Queues, key};
 use super::raw::{Drivers, RawTransport, Ticket, TransportError};
 use crate::schedule::Status;
-use crate::{Layout, Rank};
-
-/// An ordered, reliable stream of bytes to and from every other rank, such as a socket gives.
-///
-/// [`write`](Self::write) and [`read`](Self::read) behave like those of a non-blocking socket:
-/// they move as many bytes as they can at once, and fail with [`io::ErrorKind::WouldBlock`] if that
-/// is none. [`Streams`] adds framing, tags and matching. Try an implementation with
-/// [`conformance::check`](super::conformance::check).
-pub trait Transport {
-    /// This end's rank.
-    fn rank(&self) -> Rank;
-
-    /// The node of every rank, the same on all of them. It is asked for once.
-    fn layout(&self) -> Layout;
-
-    /// Sends a prefix of `bytes`, which is never empty, and returns its length. What it accepts
-    /// must arrive with no further call.
-    fn write(&mut self, to: Rank, bytes: &[u8]) -> io::Result<usize>;
-
-    /// Fills a prefix of `buffer`, which is never empty, and returns its length. Zero means that
-    /// the peer is gone.
-    fn read(&mut self, from: Rank, buffer: &mut [u8]) -> io::Result<usize>;
-
-    /// Adds to `alarm` what becomes ready when the stream to or from `peer` is, such as its
-    /// socket, and returns true. Ranks and futures that wait then sleep until there is work.
-    fn watch(&mut self, peer: Rank, need: Need, alarm: &mut Alarm) -> bool {
-        let _ = (peer, need, alarm);
-        false
-    }
-
-    /// Called when nothing has moved for a while, unless [`watch`](Self::watch) serves. It may sleep
-    /// for up to `patience` if a stream that becomes ready would wake it, and returns whether it
-    /// slept.
-    fn wait(&mut self, patience: Duration) -> bool {
-        let _ = patience;
-        false
-    }
-}
-
-/// A message's tag and length, in little-endian order.
-const HEADER: usize = 12;
-/// Payloads up to this size are written together with their header.
-const COALESCE: usize = 1024;
+use crate::{Capabilities, Costs, Layout, Rank};
 
 /// Carries messages over a [`Transport`]'s byte streams.
 ///
@@ -61,6 +24,7 @@ pub struct Streams<T> {
     transport: Option<T>,
     rank: Rank,
     layout: Layout,
+    costs: Option<Costs>,
     drivers: Drivers,
     links: Box<[Link]>,
     /// By peer.
@@ -110,26 +74,6 @@ enum Body {
     Early { early: Early, len: u64 },
 }
 
-/// How many of `asked` bytes a read or write moved, or `None` if it would block.
-fn moved(
-    peer: Rank,
-    asked: usize,
-    result: io::Result<usize>,
-) -> Result<Option<usize>, TransportError> {
-    use io::ErrorKind::{Interrupted, InvalidData, WouldBlock};
-    let cause = match result {
-        Ok(0) => return Err(TransportError::peer_gone(peer)),
-        Ok(count) if count <= asked => return Ok(Some(count)),
-        Ok(count) => {
-            let text = format!("the transport claims to have moved {count} of {asked} bytes");
-            io::Error::new(InvalidData, text)
-        }
-        Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => return Ok(None),
-        Err(error) => error,
-    };
-    Err(TransportError::new(Some(peer), cause))
-}
-
 impl<T: Transport> Streams<T> {
     /// Takes over a transport.
     ///
@@ -143,6 +87,7 @@ impl<T: Transport> Streams<T> {
             "rank {rank} is not in the layout"
         );
         Self {
+            costs: transport.costs(),
             transport: Some(transport),
             rank,
             links: (0..layout.ranks()).map(|_| Link::default()).collect(),
@@ -182,25 +127,13 @@ impl<T: Transport> Streams<T> {
         let link = &mut self.links[send.peer.index()];
         // SAFETY: the send is pending, so its buffer is readable.
         let data = unsafe { &*send.data };
-        let mut front = [0; HEADER + COALESCE];
-        let joined = if data.len() <= COALESCE { data } else { &[] };
-        front[..4].copy_from_slice(&send.tag.to_le_bytes());
-        front[4..HEADER].copy_from_slice(&(data.len() as u64).to_le_bytes());
-        front[HEADER..][..joined.len()].copy_from_slice(joined);
-        while link.written < HEADER + data.len() {
-            let rest = match link.written.checked_sub(HEADER) {
-                None => &front[link.written..HEADER + joined.len()],
-                Some(sent) => &data[sent..],
-            };
-            let Some(count) = moved(send.peer, rest.len(), transport.write(send.peer, rest))?
-            else {
-                return Ok(false);
-            };
-            link.written += count;
-            *busy = true;
-        }
-        link.written = 0;
-        Ok(true)
+        frame::write(
+            transport,
+            send.peer,
+            (send.tag, data),
+            &mut link.written,
+            busy,
+        )
     }
 
     /// Reads more of a peer's next frame. Returns whether the stream may have more to give.
@@ -248,8 +181,7 @@ impl<T: Transport> Streams<T> {
         let link = &mut self.links[peer.index()];
         let ticket = match link.body.take() {
             None => {
-                let [a, b, c, d, len @ ..] = link.header;
-                let (tag, len) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(len));
+                let (tag, len) = frame::parse(link.header);
                 let body = match self.receives.take(key(peer.get(), tag)) {
                     Some(receive) if receive.data.len() as u64 == len => Body::Awaited(receive),
                     Some(receive) => {
@@ -308,8 +240,16 @@ unsafe impl<T: Transport> RawTransport for Streams<T> {
         &self.layout
     }
 
+    fn capabilities(&self) -> Capabilities {
+        (self.costs.into_iter()).fold(Capabilities::default(), Capabilities::with_costs)
+    }
+
     fn max_tag(&self) -> u32 {
         u32::MAX
+    }
+
+    fn is_slow_to_poll(&self) -> bool {
+        true
     }
 
     fn drivers(&self) -> Drivers {
