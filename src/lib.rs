@@ -65,7 +65,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `runtime` | [`exec`], [`transport`] and [`bench`](mod@bench) |
-//! | `files` | [`input`], [`text::read_file`], and reading and writing a [`TuningTable`] |
+//! | `files` | [`input`], [`text::read_file`], and reading and writing a [`TuningTable`] or a [`schedule::TransferTable`] |
 
 #![deny(unsafe_code)]
 #![cfg_attr(not(feature = "runtime"), forbid(unsafe_code))]

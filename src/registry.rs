@@ -101,8 +101,12 @@ impl Registry {
         self.insert(selector.info(), Body::Selector(Arc::new(selector)))
     }
 
-    /// Has `auto` follow `table` wherever it applies. Each of its algorithms must be registered.
+    /// Has `auto` follow `table` wherever it applies. Each of its algorithms must be registered,
+    /// and its schedules are added.
     pub fn with_tuning(mut self, table: &TuningTable) -> Result<Self, TuningError> {
+        for (_, schedule) in &table.schedules {
+            self = self.with(schedule.clone());
+        }
         let mut hasher = fnv::FnvHasher::default();
         for (rule, line) in (1..).zip(table.rules()) {
             let resolved = self.resolve(line.collective(), line.algorithm());

@@ -33,16 +33,21 @@ impl Info {
         }
     }
 
-    /// [`name`](Self::name) lends for ever, so each distinct name of a table is kept once.
-    pub(crate) fn of_table(collective: Collective, name: &str, digest: u64) -> Self {
+    /// A name that is made at run time, for [`new`](Self::new). Each distinct one is kept once,
+    /// until the program ends.
+    pub fn intern(name: &str) -> &'static str {
         static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
         let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
         let known = names.get(name).copied();
         let name = known.unwrap_or_else(|| name.to_owned().leak());
         names.insert(name);
+        name
+    }
+
+    pub(crate) fn of_table(collective: Collective, name: &str, digest: u64) -> Self {
         Self {
             digest: Some(digest),
-            ..Self::new(collective, name, "A table of transfers")
+            ..Self::new(collective, Self::intern(name), "A table of transfers")
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub mod input;
 pub(crate) mod read;
+pub(crate) mod schedule;
 #[doc(hidden)]
 pub mod table;
 mod tuning;

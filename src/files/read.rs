@@ -14,17 +14,25 @@ pub fn read_file(path: impl AsRef<Path>) -> io::Result<String> {
     let path = path.as_ref();
     let named =
         |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+    let text = File::open(path).and_then(|file| read_text(file, MAX_FILE_BYTES));
+    text.map_err(named)
+}
+
+/// The same from any source of at most `limit` bytes.
+pub(crate) fn read_text(source: impl Read, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let file = File::open(path).map_err(named)?;
-    file.take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .map_err(named)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        let limit = format!(
-            "the file is larger than the limit of {}",
-            format_size(MAX_FILE_BYTES)
-        );
-        return Err(named(io::Error::new(io::ErrorKind::FileTooLarge, limit)));
-    }
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    check_length(bytes.len() as u64, limit)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub(crate) fn check_length(length: u64, limit: u64) -> io::Result<()> {
+    if length <= limit {
+        return Ok(());
+    }
+    let cause = format!(
+        "the file is larger than the limit of {}",
+        format_size(limit)
+    );
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, cause))
 }

@@ -8,11 +8,16 @@ mod frame;
 mod op;
 mod ran;
 mod size;
-mod table;
+pub(crate) mod table;
 
 use std::fmt;
 use std::ops::Range;
 
+#[cfg(feature = "files")]
+#[doc(hidden)]
+pub use crate::files::schedule::Opened;
+#[cfg(feature = "files")]
+pub use crate::files::schedule::{FileError, MscclLimit};
 pub use cursor::{Backend, Cursor, Status, Token};
 pub use op::{Buffer, Gate, Op, Round, SetId, Span, Tag};
 pub use ran::Ran;

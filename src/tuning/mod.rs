@@ -4,7 +4,7 @@
 mod auto;
 mod estimate;
 mod rules;
-mod table;
+pub(crate) mod table;
 
 pub(crate) use auto::register;
 pub use table::{TuningError, TuningRule, TuningTable};

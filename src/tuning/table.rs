@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::schedule::TransferTable;
 use crate::{Collective, Problem, Spec, SpecError, text};
 
 /// Why a tuning table cannot be used.
@@ -109,6 +110,8 @@ impl TuningRule {
 pub struct TuningTable {
     pub(crate) source: String,
     pub(crate) rules: Vec<TuningRule>,
+    /// The schedules that rules may choose, each with its file.
+    pub(crate) schedules: Vec<(String, TransferTable)>,
 }
 
 impl TuningTable {
@@ -121,7 +124,23 @@ impl TuningTable {
         Self {
             source: source.into(),
             rules,
+            schedules: Vec::new(),
         }
+    }
+
+    /// Lets rules choose `schedule` by its [`spec`](TransferTable::spec). The table's file names
+    /// it by `path`, which starts from that file's folder, and where the caller must write it.
+    #[must_use]
+    pub fn with_schedule(mut self, path: impl Into<String>, schedule: TransferTable) -> Self {
+        self.schedules.push((path.into(), schedule));
+        self
+    }
+
+    /// The schedule that `rule` chooses, and its file.
+    pub(crate) fn schedule_of(&self, rule: &TuningRule) -> Option<&(String, TransferTable)> {
+        self.schedules.iter().find(|(_, schedule)| {
+            (schedule.collective(), schedule.name()) == (rule.collective, rule.algorithm.name())
+        })
     }
 
     /// Where the rules came from.
@@ -135,13 +154,15 @@ impl TuningTable {
     }
 
     /// The choice for `problem`, from the nearest job that is within a factor of two of it in
-    /// both nodes and ranks. A job's lowest rule also serves smaller blocks.
+    /// both nodes and ranks. A job's lowest rule also serves smaller blocks. A rule that names a
+    /// schedule counts only for that schedule's ranks and root.
     pub fn select(&self, problem: &Problem) -> Option<&Spec> {
         let bytes = problem.total_bytes() / problem.ranks() as u64;
         let rules = self
             .rules()
             .iter()
-            .filter(|rule| rule.collective == problem.collective());
+            .filter(|rule| rule.collective == problem.collective())
+            .filter(|rule| self.schedule_of(rule).is_none_or(|it| it.1.fits(problem)));
         let ranked = rules.filter_map(|rule| {
             let size = (rule.from_bytes > bytes, rule.from_bytes.abs_diff(bytes));
             // Distances are at least 1, where the bits of floats order as they do.
@@ -162,13 +183,15 @@ impl TuningTable {
 }
 
 /// A collective's name, in any letter case.
-fn collective<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Collective, D::Error> {
+pub(crate) fn collective<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Collective, D::Error> {
     let name = String::deserialize(deserializer)?;
     name.parse().map_err(serde::de::Error::custom)
 }
 
 /// A number of bytes, or text such as `"64 KiB"`.
-fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+pub(crate) fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     #[derive(Deserialize)]
     #[serde(
         untagged,

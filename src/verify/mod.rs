@@ -15,7 +15,9 @@ pub use error::{Fault, VerifyError};
 pub(crate) use hazards::RankChecker;
 pub(crate) use intervals::Intervals;
 
-use crate::schedule::Round;
+use std::ops::Range;
+
+use crate::schedule::{Round, Tag};
 use crate::{Rank, Schedule};
 
 /// What a correct schedule costs, as counted by [`verify`].
@@ -88,15 +90,34 @@ impl Proof {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn verify(schedule: &Schedule) -> Result<Proof, VerifyError> {
-    verify_rounds(schedule, &|rank, index, round| {
-        schedule.round(rank, index, round)
-    })
+    let source = |rank, index, round: &mut Round| schedule.round(rank, index, round);
+    verify_rounds(schedule, &source, None)
+}
+
+/// A send, or one receiver's share of a multicast.
+pub(crate) struct Message {
+    pub(crate) from: Rank,
+    pub(crate) to: Rank,
+    pub(crate) tag: Tag,
+    /// Its entries among the stretches that are carried.
+    pub(crate) carries: Range<usize>,
+}
+
+/// Messages, each after all that it waits for, and the stretches of the stream that they carry.
+pub(crate) type Log = (Vec<Message>, Vec<Range<u64>>);
+
+/// Proves `schedule`, and returns what it sends.
+pub(crate) fn messages(schedule: &Schedule) -> Result<Log, VerifyError> {
+    let source = |rank, index, round: &mut Round| schedule.round(rank, index, round);
+    let mut log = Log::default();
+    verify_rounds(schedule, &source, Some(&mut log)).map(|_| log)
 }
 
 /// Takes the rounds from `source`, so that tests can break them.
 fn verify_rounds(
     schedule: &Schedule,
     source: &impl Fn(Rank, usize, &mut Round),
+    log: Option<&mut Log>,
 ) -> Result<Proof, VerifyError> {
     let mut round = Round::default();
     for rank in schedule.problem().all_ranks() {
@@ -106,5 +127,5 @@ fn verify_rounds(
             checker.check(round.ops(), round.gate())?;
         }
     }
-    run::run(schedule, source)
+    run::run(schedule, source, log)
 }

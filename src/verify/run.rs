@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::Proof;
 use super::error::{Fault, Site, VerifyError};
 use super::mailbox::{Channel, End, Mailbox};
 use super::memory::{Expected, Memory, Payload};
+use super::{Log, Message, Proof};
 use crate::schedule::{Backend, Cursor, Op, Round, SetId, Span, Status, Tag, Token};
 use crate::{Rank, Schedule};
 
@@ -26,6 +26,7 @@ struct World<'a> {
     /// For each multicast, the ranks that have yet to take it.
     multicasts: Vec<usize>,
     payload: Payload,
+    log: Option<&'a mut Log>,
     /// Messages that have completed and that their cursors have yet to hear of.
     completed: Vec<(Rank, Token)>,
     /// The rank and round being issued.
@@ -38,6 +39,7 @@ struct World<'a> {
 pub(super) fn run(
     schedule: &Schedule,
     source: &impl Fn(Rank, usize, &mut Round),
+    log: Option<&mut Log>,
 ) -> Result<Proof, VerifyError> {
     let ranks = schedule.problem().all_ranks();
     let mut cursors: Vec<Cursor> = ranks
@@ -56,6 +58,7 @@ pub(super) fn run(
         mailbox: Mailbox::default(),
         multicasts: Vec::new(),
         payload: Payload::new(),
+        log,
         completed: Vec::new(),
         rank: Rank::new(0),
         round: 0,
@@ -92,6 +95,9 @@ pub(super) fn run(
 impl World<'_> {
     /// Offers one end of a message, and moves its bytes if the other end is there.
     fn offer(&mut self, channel: Channel, end: End) -> Result<Status, VerifyError> {
+        if end.sends && self.log.is_some() {
+            self.record(channel, end.span);
+        }
         let Some(other) = self.mailbox.offer(channel, end) else {
             return Ok(Status::Pending);
         };
@@ -119,6 +125,22 @@ impl World<'_> {
                 .push((site(channel, other).rank, other.token));
         }
         Ok(Status::Done)
+    }
+
+    #[cold]
+    fn record(&mut self, Channel { from, to, tag }: Channel, span: Span) {
+        // A hole is reported when the message is matched.
+        let _ = self.memories[from.index()].read(self.schedule, span, &mut self.payload);
+        if let Some((messages, carried)) = &mut self.log {
+            let first = carried.len();
+            carried.extend(self.payload.iter().map(|&(start, len)| start..start + len));
+            messages.push(Message {
+                from,
+                to,
+                tag,
+                carries: first..carried.len(),
+            });
+        }
     }
 
     fn count_send(&mut self, span: Span) {

@@ -26,7 +26,7 @@ fn broken(
             change(round);
         }
     };
-    verify_rounds(schedule, &source).expect_err("the mistake went unnoticed")
+    verify_rounds(schedule, &source, None).expect_err("the mistake went unnoticed")
 }
 
 fn broken_ring(rank: u32, index: usize, change: impl Fn(&mut Round)) -> VerifyError {
@@ -182,7 +182,7 @@ fn sending_before_receiving_deadlocks_and_the_cycle_is_printed() {
             .ops
             .retain(|op| matches!((index, op), (0, Op::Send { .. }) | (1, Op::Recv { .. })));
     };
-    let error = verify_rounds(&ring, &source).unwrap_err();
+    let error = verify_rounds(&ring, &source, None).unwrap_err();
     assert_eq!(error.fault(), Fault::Deadlock);
     for rank in 0..4 {
         let line = format!(

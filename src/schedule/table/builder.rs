@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Row, Rows, TransferTable, lower, spec_name};
+use super::{Row, Rows, TransferTable, lower};
 use crate::figures::grouped;
 use crate::{Collective, Layout, Rank};
 
@@ -44,7 +44,7 @@ pub struct TableBuilder {
 impl TableBuilder {
     pub(super) fn new(name: &str, collective: Collective, ranks: usize, pieces: u32) -> Self {
         Self {
-            name: spec_name(name),
+            name: TransferTable::spec_name(name),
             table: Rows {
                 collective,
                 ranks,
@@ -132,6 +132,9 @@ impl TableBuilder {
             steps,
         } = self;
         check_shape(&table)?;
+        if table.collective != Collective::Gather {
+            table.root = 0;
+        }
         (0..table.rows.len()).try_for_each(|id| check_transfer(&table, id))?;
         for &(id, earlier) in &table.after {
             check_wait(&table, &steps, id as usize, earlier as usize)?;
@@ -143,13 +146,22 @@ impl TableBuilder {
         })?;
         let mut hasher = rustc_hash::FxHasher::default();
         (table.collective, table.ranks, table.pieces, table.root).hash(&mut hasher);
-        (&table.rows, &table.ranges, &table.lists, &table.after).hash(&mut hasher);
+        for (id, row) in (0..).zip(&table.rows) {
+            (row.from, row.to, table.ranges(id)).hash(&mut hasher);
+        }
+        table.after.hash(&mut hasher);
         Ok(TransferTable {
             name,
             rows: Arc::new(table),
             programs: Arc::new(programs),
             digest: hasher.finish(),
         })
+    }
+
+    /// Checks the ranks, the pieces and the root, before a reader counts with them.
+    #[cfg(feature = "files")]
+    pub(crate) fn check_shape(&self) -> Result<(), TableError> {
+        check_shape(&self.table)
     }
 
     #[inline]

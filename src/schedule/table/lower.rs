@@ -120,6 +120,11 @@ pub(super) fn lower(table: &Rows) -> Result<Programs, TableError> {
     let mut first_error: Option<TableError> = None;
     for (rank, ends) in (0..).zip(starts.windows(2)) {
         let own = &transfers[ends[0] as usize..ends[1] as usize];
+        // After a fault, only one that is earlier in the table is still looked for.
+        if first_error.is_some() && own.is_empty() {
+            continue;
+        }
+        crate::interrupt::check();
         match messages.follow(table, rank, own, &mut programs) {
             Ok(copies_own) => {
                 messages.set_dues(table, &mut next_from);
@@ -129,10 +134,6 @@ pub(super) fn lower(table: &Rows) -> Result<Programs, TableError> {
             Err(error) => {
                 let place = |error: &TableError| error.transfer.unwrap_or(usize::MAX);
                 first_error = first_error.into_iter().chain([error]).min_by_key(place);
-                // Another rank may be at fault earlier, but only one that has transfers.
-                if ends[1] as usize == transfers.len() {
-                    break;
-                }
             }
         }
     }

@@ -4,7 +4,8 @@ mod builder;
 mod lower;
 mod stage;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
+mod trace;
 
 use std::fmt;
 use std::ops::Range;
@@ -67,7 +68,7 @@ struct Rows {
     steps: Vec<u32>,
 }
 
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug)]
 struct Row {
     from: u32,
     to: u32,
@@ -122,7 +123,7 @@ impl TransferTable {
     /// The same table under another name.
     #[must_use]
     pub fn with_name(mut self, name: &str) -> Self {
-        self.name = spec_name(name);
+        self.name = Self::spec_name(name);
         self
     }
 
@@ -162,6 +163,28 @@ impl TransferTable {
         (0..rows.rows.len() as u32).map(move |index| Transfer { rows, index })
     }
 
+    #[cfg(feature = "files")]
+    pub(crate) fn transfer(&self, index: usize) -> Transfer<'_> {
+        let (rows, index) = (&*self.rows, index as u32);
+        Transfer { rows, index }
+    }
+
+    /// Whether it is for the ranks and the root of `problem`.
+    pub fn fits(&self, problem: &Problem) -> bool {
+        (self.collective(), self.ranks()) == (problem.collective(), problem.ranks())
+            && self.root().is_none_or(|root| root == problem.root())
+    }
+
+    pub(crate) fn spec_name(name: &str) -> Arc<str> {
+        const LONGEST: usize = 120;
+        let fits = |c: char| c.is_alphanumeric() || "./+#".contains(c);
+        let chars = name.trim().chars().take(LONGEST);
+        let name: String = chars.map(|c| if fits(c) { c } else { '-' }).collect();
+        Spec::new(if name.is_empty() { "table" } else { &name })
+            .name()
+            .into()
+    }
+
     /// Plans `problem` with this table.
     pub fn schedule(&self, problem: &Problem) -> Result<Schedule, ScheduleError> {
         let registry = Registry::builtin().with(self.clone());
@@ -191,6 +214,15 @@ impl Algorithm for TransferTable {
         Ok(stage::plan(self, group))
     }
 }
+
+/// Tables are equal if they have one name and the same transfers in the same order.
+impl PartialEq for TransferTable {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.digest) == (&other.name, other.digest)
+    }
+}
+
+impl Eq for TransferTable {}
 
 impl fmt::Debug for TransferTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -243,14 +275,4 @@ impl fmt::Debug for Transfer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} -> {}: {:?}", self.from(), self.to(), self.pieces())
     }
-}
-
-fn spec_name(name: &str) -> Arc<str> {
-    const LONGEST: usize = 120;
-    let fits = |c: char| c.is_alphanumeric() || "./+#".contains(c);
-    let chars = name.trim().chars().take(LONGEST);
-    let name: String = chars.map(|c| if fits(c) { c } else { '-' }).collect();
-    Spec::new(if name.is_empty() { "table" } else { &name })
-        .name()
-        .into()
 }

@@ -44,7 +44,7 @@ pub(crate) fn random_table(rng: &mut ChaCha8Rng, least: usize) -> TransferTable 
     table.build().unwrap()
 }
 
-fn problem(table: &TransferTable) -> crate::ProblemBuilder {
+pub(crate) fn problem(table: &TransferTable) -> crate::ProblemBuilder {
     let layout = Layout::block(table.ranks(), 1).unwrap();
     Problem::builder(table.collective(), layout).root(table.root().unwrap_or(Rank::new(0)))
 }
