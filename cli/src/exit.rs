@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::sync::Mutex;
+
+use crate::embed;
 
 /// A check or a run that failed, which exits 1. Any other error is bad usage or input, and
 /// exits 2.
@@ -30,35 +31,48 @@ pub(crate) fn is_failure(error: &anyhow::Error) -> bool {
 
 /// Writes a line to standard error. If that is closed there is nobody to tell.
 pub(crate) fn remark(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    if embed::session().is_none() {
+        let _ = writeln!(io::stderr(), "{line}");
+    }
 }
 
 /// Writes a warning to standard error.
 pub(crate) fn warn(warning: impl std::fmt::Display) {
-    remark(format_args!("warning: {warning}"));
+    match embed::session() {
+        Some(session) => session.transcript().warnings.push(warning.to_string()),
+        None => remark(format_args!("warning: {warning}")),
+    }
 }
 
 /// The same for a warning that each machine of a sweep may give.
 pub(crate) fn warn_once(warning: impl std::fmt::Display) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if GIVEN
-        .lock()
-        .is_ok_and(|mut given| given.insert(warning.to_string()))
-    {
+    let warning = warning.to_string();
+    let is_new = match embed::session() {
+        Some(session) => !session.transcript().warnings.contains(&warning),
+        None => GIVEN
+            .lock()
+            .is_ok_and(|mut given| given.insert(warning.clone())),
+    };
+    if is_new {
         warn(warning);
     }
 }
 
-pub(crate) fn status(result: anyhow::Result<()>) -> ExitCode {
+pub(crate) fn status_of(error: &anyhow::Error) -> u8 {
+    if is_failure(error) { 1 } else { 2 }
+}
+
+pub(crate) fn status(result: anyhow::Result<()>) -> u8 {
     let Err(error) = result else {
-        return ExitCode::SUCCESS;
+        return 0;
     };
     let mut causes = error
         .chain()
         .filter_map(|cause| cause.downcast_ref::<io::Error>());
     if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     remark(format_args!("error: {error:#}"));
-    ExitCode::from(if is_failure(&error) { 1 } else { 2 })
+    status_of(&error)
 }

@@ -9,6 +9,8 @@
 
 mod args;
 mod commands;
+#[doc(hidden)]
+pub mod embed;
 mod exit;
 mod files;
 #[cfg(feature = "mpi")]
@@ -34,20 +36,27 @@ struct Cli {
 
 /// Runs the command that the process's arguments name, with the algorithms of `registry`.
 pub fn run(registry: Registry) -> ExitCode {
-    let mut parser = Cli::command();
-    let matches = parser.try_get_matches_from_mut(std::env::args_os());
-    let status = match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
-        Ok((cli, matches)) => {
-            exit::status(files::check(&parser, &matches).and_then(|()| cli.command.run(&registry)))
-        }
-        Err(usage) => {
+    status(&registry).into()
+}
+
+fn status(registry: &Registry) -> u8 {
+    let status = parse_and_run(registry)
+        .map(exit::status)
+        .unwrap_or_else(|usage| {
             let _ = usage.print();
-            ExitCode::from(usage.exit_code() as u8)
-        }
-    };
+            usage.exit_code() as u8
+        });
     #[cfg(feature = "mpi")]
-    if status != ExitCode::SUCCESS {
+    if status != 0 {
         job::decline();
     }
     status
+}
+
+fn parse_and_run(registry: &Registry) -> Result<anyhow::Result<()>, clap::Error> {
+    let mut parser = Cli::command();
+    let words = std::iter::once(embed::name()).chain(embed::arguments());
+    let matches = parser.try_get_matches_from_mut(words)?;
+    let cli = Cli::from_arg_matches(&matches)?;
+    Ok(files::check(&parser, &matches).and_then(|()| cli.command.run(registry)))
 }

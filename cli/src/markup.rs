@@ -4,8 +4,13 @@ use serde_json::{Map, Value};
 
 use crate::output::{grouped, microseconds};
 
-/// Fields that say where a row came from. A caption does that better.
-const UNSHOWN: [&str; 6] = ["key", "model", "machine", "settings", "noise", "seed"];
+/// Fields that say how a row came about, or repeat another. A page has no room for them.
+const UNSHOWN: &str = "key model machine settings noise seed repeat ran time_ps candidates pruned \
+    budget_spent past_limit";
+/// Fields that go in the caption if all rows agree.
+const OF_THE_JOB: [&str; 5] = ["job", "collective", "nodes", "ranks", "bytes"];
+/// LaTeX breaks the lines of a column that has more characters than this.
+const LONG: usize = 28;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Markup {
@@ -30,7 +35,8 @@ impl Grid {
         let mut columns: Vec<(String, bool)> = Vec::new();
         for (key, value) in rows.iter().flatten() {
             let is_plain = value.is_number() || value.is_string() || value.is_boolean();
-            if is_plain && !UNSHOWN.contains(&&**key) && !columns.iter().any(|it| it.0 == *key) {
+            let is_shown = is_plain && !UNSHOWN.split(' ').any(|it| it == key);
+            if is_shown && !columns.iter().any(|it| it.0 == *key) {
                 columns.push((key.clone(), value.is_number()));
             }
         }
@@ -41,6 +47,13 @@ impl Grid {
             (_, _, Some(number @ 0.0..)) => microseconds(number),
             _ => value.to_string(),
         };
+        let mut caption = caption.to_owned();
+        columns.retain(|(key, _)| {
+            let first = rows[0].get(key).filter(|_| OF_THE_JOB.contains(&&**key));
+            let common = first.filter(|_| rows.iter().all(|row| row.get(key) == first));
+            caption.extend(common.map(|value| format!(", {key} {}", text(key, value))));
+            common.is_none()
+        });
         let line = |row: &Map<_, _>| {
             let cell = |(key, _): &(String, _)| row.get(key).map(|value| text(key, value));
             Vec::from_iter(
@@ -49,7 +62,13 @@ impl Grid {
                     .map(|it| (cell(it).unwrap_or_default(), false)),
             )
         };
-        let (caption, lines) = (caption.to_owned(), rows.iter().map(line).collect());
+        let lines = rows.iter().map(line).collect();
+        for (title, _) in &mut columns {
+            *title = title
+                .strip_suffix("_us")
+                .map_or(title.clone(), |it| format!("{it} µs"))
+                .replace('_', " ");
+        }
         Self {
             caption,
             columns,
@@ -60,6 +79,12 @@ impl Grid {
 
     pub(crate) fn to(&self, markup: Markup) -> String {
         let cell = |text: &str, wins: bool| match (markup, wins) {
+            // An algorithm's parameters have no space to break at.
+            (Markup::Latex, false) if text.chars().count() > LONG && !text.contains(' ') => {
+                escaped(text, markup)
+                    .replace(',', ",\\allowbreak{}")
+                    .replace(':', ":\\allowbreak{}")
+            }
             (_, false) => escaped(text, markup),
             (Markup::Latex, true) => format!("\\textbf{{{}}}", escaped(text, markup)),
             (Markup::Markdown, true) => format!("**{}**", escaped(text, markup)),
@@ -76,21 +101,30 @@ impl Grid {
             cell(&self.caption, false),
             self.notes.iter().map(|it| cell(it, false)),
         );
-        let sides = |left, right| {
-            self.columns
+        let side = |(index, &(_, is_number)): (usize, &(String, bool))| {
+            let is_long = self
+                .lines
                 .iter()
-                .map(move |it| if it.1 { right } else { left })
+                .any(|it| it[index].0.chars().count() > LONG);
+            match (markup, is_number) {
+                (Markup::Latex, true) => "r",
+                (Markup::Latex, false) if is_long => "p{12em}",
+                (Markup::Latex, false) => "l",
+                (Markup::Markdown, true) => "--:",
+                (Markup::Markdown, false) => ":--",
+            }
         };
+        let sides = self.columns.iter().enumerate().map(side);
         match markup {
             Markup::Latex => format!(
-                "\\begin{{table}}\n  \\centering\n  \\caption{{{caption}}}\n  \\begin{{tabular}}{{{}}}\n    \\hline\n\
+                "\\begin{{table}}\n  \\centering\n  \\caption{{{caption}}}\n  \\smallskip\n  \\begin{{tabular}}{{{}}}\n    \\hline\n\
                  {header}    \\hline\n{body}    \\hline\n  \\end{{tabular}}\n{}\\end{{table}}\n",
-                String::from_iter(sides("l", "r")),
+                String::from_iter(sides),
                 String::from_iter(notes.map(|note| format!("  \\par{{\\footnotesize {note}}}\n")))
             ),
             Markup::Markdown => format!(
                 "{caption}\n\n{header}{}{body}{}",
-                line(sides(":--", "--:").map(str::to_owned).collect()),
+                line(sides.map(str::to_owned).collect()),
                 String::from_iter(notes.map(|note| format!("\n{note}\n")))
             ),
         }

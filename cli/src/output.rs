@@ -8,6 +8,7 @@ use gatherkit_sim::results::{Document, Record};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::embed;
 use crate::markup::{Grid, Markup};
 
 pub(crate) use gatherkit::figures::{figure as microseconds, grouped, job};
@@ -34,7 +35,7 @@ impl Results {
 
 impl<R: Serialize> Results<R> {
     pub(crate) fn of(command: &str, rows: Vec<R>) -> Self {
-        let arguments = std::env::args_os().skip(1);
+        let arguments = embed::arguments().into_iter();
         let arguments = Vec::from_iter(arguments.map(|it| it.to_string_lossy().into_owned()));
         Self(Document::new(command, rows)).with("arguments", arguments)
     }
@@ -44,8 +45,16 @@ impl<R: Serialize> Results<R> {
         Self(self.0.with(key, value))
     }
 
+    /// Hands them to a program that [embeds](embed) the command, whatever is printed.
+    pub(crate) fn share(&self) {
+        if let Some(session) = embed::session() {
+            session.transcript().json = Some(json!(self.0).to_string());
+        }
+    }
+
     /// Prints them. `table` gives the form for people, and is called only if that is wanted.
     pub(crate) fn print(&self, format: Format, table: impl FnOnce() -> String) -> Result<()> {
+        self.share();
         print(&match format {
             Format::Table => table(),
             Format::Csv => self.0.to_csv(),
@@ -84,9 +93,17 @@ pub(crate) fn warn_of_limits(rows: &[Record]) {
 
 /// Writes to standard output. Unlike `print!` it does not panic on a closed pipe.
 pub(crate) fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout = stdout();
     stdout.write_all(text.as_bytes())?;
     Ok(stdout.flush()?)
+}
+
+/// Standard output, for text that is too long to hold.
+pub(crate) fn stdout() -> Box<dyn Write> {
+    match embed::session() {
+        Some(session) => Box::new(embed::Printer(session)),
+        None => Box::new(io::stdout().lock()),
+    }
 }
 
 /// Replaces a file whole or not at all.
@@ -122,6 +139,12 @@ pub(crate) fn progress(steps: usize, what: &'static str) -> indicatif::ProgressB
     let bar = bar
         .with_style(style.expect("the template is valid"))
         .with_finish(indicatif::ProgressFinish::AndClear);
-    bar.enable_steady_tick(std::time::Duration::from_millis(500));
+    match embed::session() {
+        Some(session) => {
+            bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+            session.transcript().bar = Some(bar.clone());
+        }
+        None => bar.enable_steady_tick(std::time::Duration::from_millis(500)),
+    }
     bar
 }

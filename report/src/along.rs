@@ -48,6 +48,21 @@ impl Varied {
         index.map_or(0, |index| index as u64 + 1)
     }
 
+    /// Its values, with a space before a unit as on the axis of sizes.
+    pub(crate) fn ticks(&self) -> Vec<String> {
+        let tick = |(text, number): (&String, &Option<f64>)| {
+            let unit = text.trim_start_matches(|c: char| !c.is_alphabetic());
+            match number.is_some() && unit.len() > 1 && !unit.contains(|c: char| c.is_ascii_digit())
+            {
+                true => format!("{} {unit}", text[..text.len() - unit.len()].trim())
+                    .trim()
+                    .to_owned(),
+                false => text.clone(),
+            }
+        };
+        self.values.iter().map(tick).collect()
+    }
+
     pub(crate) fn numbers(&self) -> Option<Vec<f64>> {
         self.values.values().copied().collect()
     }

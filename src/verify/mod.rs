@@ -121,6 +121,7 @@ fn verify_rounds(
 ) -> Result<Proof, VerifyError> {
     let mut round = Round::default();
     for rank in schedule.problem().all_ranks() {
+        crate::interrupt::check();
         let mut checker = RankChecker::new(schedule, rank);
         for index in 0..schedule.rounds(rank) {
             source(rank, index, &mut round);

@@ -7,6 +7,8 @@ use gatherkit_sim::sweep::{Study, Variant, Vary};
 use gatherkit_sim::{Machine, Noise};
 use serde_json::{Value, json};
 
+use crate::embed;
+
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Machine")]
 pub(crate) struct MachineArgs {
@@ -59,10 +61,14 @@ pub(crate) fn variants(study: &Study) -> Result<Vec<Variant>> {
 }
 
 fn study(machines: &[String], set: &[(String, String)]) -> Study {
+    let held = machines
+        .iter()
+        .filter_map(|name| Some((name, embed::machine(name)?)));
+    let study = held.fold(Study::new(machines), |study, (name, machine)| {
+        study.with_machine(name, machine)
+    });
     set.iter()
-        .fold(Study::new(machines), |study, (key, value)| {
-            study.with_setting(key, value)
-        })
+        .fold(study, |study, (key, value)| study.with_setting(key, value))
 }
 
 pub(crate) fn setting(text: &str) -> Result<(String, String), &'static str> {
@@ -85,7 +91,8 @@ pub(crate) fn setting(text: &str) -> Result<(String, String), &'static str> {
 
 impl MachineArgs {
     pub(crate) fn load(&self) -> Result<Machine> {
-        let mut machine = Machine::load(&self.machine)?;
+        let held = embed::machine(&self.machine);
+        let mut machine = held.map_or_else(|| Machine::load(&self.machine), Ok)?;
         machine.set_all(
             self.set
                 .iter()
@@ -108,10 +115,26 @@ impl MachineArgs {
             .map(|(key, value)| format!("{key}={value}"))
             .collect();
         if changes.is_empty() {
-            machine.name().to_owned()
+            self.name(machine).to_owned()
         } else {
-            format!("{} with {}", machine.name(), changes.join(", "))
+            format!("{} with {}", self.name(machine), changes.join(", "))
         }
+    }
+
+    /// A machine that a program holds is named by it, with its changes.
+    pub(crate) fn name<'a>(&'a self, machine: &'a Machine) -> &'a str {
+        embed::machine(&self.machine).map_or(machine.name(), |_| &self.machine)
+    }
+
+    /// The fields by which a row says where it was simulated.
+    pub(crate) fn origin(&self, machine: &Machine) -> [(&'static str, Value); 3] {
+        let settings = self.set.iter().map(|(key, value)| format!("{key}={value}"));
+        let settings = Some(Vec::from_iter(settings).join(", ")).filter(|it| !it.is_empty());
+        [
+            ("machine", json!(self.machine)),
+            ("settings", json!(settings)),
+            ("model", json!(machine.model_version())),
+        ]
     }
 
     /// The `machine` field of a command's JSON, named with the `--set` changes.

@@ -90,7 +90,7 @@ fn export(args: &Export, registry: &Registry) -> Result<()> {
     let problem = problem.root(given.root()).in_place(given.in_place());
     let schedule = registry.schedule(&problem.build()?, &spec)?;
     args.limit.check(&schedule)?;
-    Ok(goal::export(&schedule, io::stdout().lock())?)
+    Ok(goal::export(&schedule, output::stdout())?)
 }
 
 fn simulate(args: &Run) -> Result<()> {

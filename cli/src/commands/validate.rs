@@ -94,12 +94,15 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         }
     }
 
-    let title = args.machine.title(&machine);
+    let (title, origin) = (args.machine.title(&machine), args.machine.origin(&machine));
     let by_job = scores(&validation, Measurement::job);
     let named = |(job, score): &(&str, Score)| (job.to_string(), summary(score));
     let results = Results::new(
         "validate",
-        validation.rows().iter().map(|row| fields(&table, row)),
+        validation
+            .rows()
+            .iter()
+            .map(|row| fields(&table, row, &origin)),
     )
     .with("machine", args.machine.json(&machine))
     .with("summary", validation.score(|_| true).as_ref().map(summary))
@@ -128,7 +131,7 @@ fn locate(error: ValidateError, args: &Args) -> anyhow::Error {
     }
 }
 
-fn fields(table: &Measurements, row: &Prediction) -> Map<String, Value> {
+fn fields(table: &Measurements, row: &Prediction, origin: &[(&str, Value)]) -> Map<String, Value> {
     let cells = row.measurement().cells().iter().cloned();
     let mut fields: Map<_, _> = table.columns().iter().cloned().zip(cells).collect();
     fields
@@ -137,6 +140,15 @@ fn fields(table: &Measurements, row: &Prediction) -> Map<String, Value> {
     fields.insert("predicted_us".to_owned(), row.predicted_us().into());
     if let Some(reason) = row.skipped() {
         fields.insert("skipped".to_owned(), reason.into());
+    }
+    // A column of the table's own keeps its name and its values.
+    for (key, value) in origin {
+        let taken = if fields.contains_key(*key) {
+            "predicted_"
+        } else {
+            ""
+        };
+        fields.insert(format!("{taken}{key}"), value.clone());
     }
     fields
 }

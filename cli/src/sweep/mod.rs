@@ -12,7 +12,7 @@ use gatherkit_sim::results::Record;
 use gatherkit_sim::sweep::{Batch, Cluster, Point};
 
 use crate::output::{self, Results};
-use crate::{exit, launcher};
+use crate::{embed, exit, launcher};
 
 #[derive(clap::Args, Debug)]
 pub(crate) struct SaveArgs {
@@ -47,10 +47,7 @@ impl SaveArgs {
             points.len(),
             cluster.as_ref().is_none_or(|it| it.rank() == 0),
         );
-        let signal = Arc::new(AtomicUsize::new(0));
-        for number in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
-            signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-        }
+        let signal = stop_flag()?;
         let bar = leads.then(|| output::progress(all, "simulating"));
         let progress = |done| bar.iter().for_each(|bar| bar.set_position(done as u64));
 
@@ -72,14 +69,16 @@ impl SaveArgs {
         if leads {
             output::warn_of_limits(&ending.results.rows);
         }
+        let results = Results(ending.results);
+        results.share();
         // The rows are shown even if they could not be saved, so that they are not lost.
-        let shown = (leads && done > 0).then(|| finish(&Results(ending.results), done == all));
+        let shown = (leads && done > 0).then(|| finish(&results, done == all));
         let ended = match ending.error {
             Some(error) if error.is_usage() => Err(error.into()),
             Some(error) => Err(exit::failed(error)),
             None => shown.unwrap_or(Ok(())),
         };
-        if ending.stop == 0 || done == all {
+        if ending.stop == 0 || done == all || embed::session().is_some() {
             return ended;
         }
         if leads {
@@ -95,6 +94,18 @@ impl SaveArgs {
         drop(cluster);
         std::process::exit(128 + ending.stop as i32);
     }
+}
+
+/// Holds the number of a signal that ends the sweep. A program that embeds it keeps its own handlers.
+fn stop_flag() -> Result<Arc<AtomicUsize>> {
+    if let Some(session) = embed::session() {
+        return Ok(session.stop.clone());
+    }
+    let signal = Arc::new(AtomicUsize::new(0));
+    for number in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
+    }
+    Ok(signal)
 }
 
 /// The other processes, if a launcher started several.

@@ -151,10 +151,10 @@ fn a_fold_is_the_refit_to_the_other_jobs() {
         &folder.text("validate b.csv --machine lumi --refit"),
     );
     let folds = folder.rows("validate both.csv --machine lumi --leave-one-job-out");
-    assert_eq!(
-        folds[..2],
-        folder.rows("validate both.csv --machine m.toml")[..2]
-    );
+    let refitted = folder.rows("validate both.csv --machine m.toml");
+    for (fold, row) in folds.iter().zip(&refitted).take(2) {
+        assert_eq!(number(fold, "predicted_us"), number(row, "predicted_us"));
+    }
 }
 
 #[test]

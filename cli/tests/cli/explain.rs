@@ -57,6 +57,10 @@ fn the_printed_column_adds_up_too() {
         parts.len() > 3 && parts.iter().sum::<u64>() == *total,
         "{table}"
     );
+    assert!(
+        (100..10_000).contains(total),
+        "three or four figures: {table}"
+    );
 }
 
 #[test]

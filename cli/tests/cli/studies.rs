@@ -230,3 +230,19 @@ fn named_ranks_arrive_exactly_that_late() {
         "not a point of this sweep",
     );
 }
+
+#[test]
+fn predicted_and_measured_rows_give_their_origin() {
+    let folder = Folder::new();
+    let table = "machine,collective,algorithm,nodes,bytes,measured_us\nours,gather,linear,2,8,2\n";
+    folder.write("times.csv", table);
+    let row = &folder.rows("validate times.csv --machine lumi --set nic.gap=1us")[0];
+    let fields = ["machine", "predicted_machine", "settings"].map(|it| &row[it]);
+    assert_eq!(fields, ["ours", "lumi", "nic.gap=1us"]);
+    assert!(row["model"].is_string());
+    let row = &folder.rows("bench --sizes 8 --iterations 2 --warmup 1 --no-pin --seed 7")[0];
+    assert!(
+        row["backend"] == "threads" && row["seed"] == 7 && row["host"].is_string(),
+        "{row}"
+    );
+}

@@ -50,7 +50,7 @@ pub(super) fn draw(
         Along::Ranks => ("Ranks", counts(grouped)),
         Along::Varied(it) => (
             &*it.key,
-            Scale::listed(&Vec::from_iter(it.values.keys()), it.numbers(), width),
+            Scale::listed(&Vec::from_iter(it.ticks().iter()), it.numbers(), width),
         ),
     };
     let headroom = panels

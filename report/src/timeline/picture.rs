@@ -65,9 +65,9 @@ fn activity_fill(activity: Activity) -> &'static str {
     match activity {
         Activity::Send => "#004c7a",
         Activity::Receive => "#e3a9c9",
-        Activity::Copy => "#009e73",
+        Activity::Copy => "#a6d854",
         Activity::Noise => "url(#noise)",
-        _ => GREY,
+        _ => "#8c510a",
     }
 }
 
@@ -365,5 +365,24 @@ impl Picture<'_> {
             (Text::new("critical path", 11.0).bold().flush_right().at(-8.0, STRIP / 2.0))
             @for rank in self.ranks.iter().step_by((13.0 / self.pitch).ceil() as usize) { (name(rank)) }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn a_colour_has_one_meaning() {
+        let causes = Cause::ALL.iter().map(|&it| (cause_fill(it), it.name()));
+        let activities = Activity::ALL
+            .iter()
+            .map(|&it| (activity_fill(it), it.name()));
+        let lines = [WAITING, MESSAGE, CRITICAL, GREY].map(|colour| (colour, ""));
+        let meanings = HashSet::<_>::from_iter(causes.chain(activities).chain(lines));
+        let colours = HashSet::<_>::from_iter(meanings.iter().map(|it| it.0));
+        assert_eq!(colours.len(), meanings.len(), "{meanings:?}");
     }
 }

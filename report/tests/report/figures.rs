@@ -44,10 +44,13 @@ fn a_varied_key_is_the_axis_the_panels_or_the_overlay() {
     let by_bus = study().to_svg();
     let picture = Document::parse(&by_bus).unwrap();
     let x = |label| tick(&picture, label, "x");
-    assert_near(x("2000MB/s"), x("1GB/s").midpoint(x("4GB/s")));
-    assert!(x("1GB/s") < x("4GB/s") && count(&by_bus, "panel") == 4);
+    assert_near(x("2000 MB/s"), x("1 GB/s").midpoint(x("4 GB/s")));
+    assert!(x("1 GB/s") < x("4 GB/s") && count(&by_bus, "panel") == 4);
     assert!(says(&by_bus, "Allgather of 64 B, 16 ranks on 4 nodes, far"));
-    assert_eq!(corners(tipped(&picture, "ring: 192.0")[0])[0].0, x("1GB/s"));
+    assert_eq!(
+        corners(tipped(&picture, "ring: 192.0")[0])[0].0,
+        x("1 GB/s")
+    );
 
     let by_size = study().with_axis(Axis::Size);
     assert!(

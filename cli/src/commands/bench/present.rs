@@ -13,19 +13,15 @@ use crate::output::{self, Results, microseconds};
 
 pub(super) fn present(args: &Args, report: &Report) -> Result<()> {
     report.warnings.iter().for_each(exit::warn);
-    let results = Results::new("bench", report.rows.iter().map(|row| fields(report, row)))
-        .with("backend", args.backend)
-        .with("host", &report.host)
-        .with(
-            "start",
-            if report.barrier_start {
-                "barrier"
-            } else {
-                "clock"
-            },
-        )
-        .with("affinity", &report.affinity)
-        .with("warnings", &report.warnings);
+    let results = Results::new(
+        "bench",
+        report.rows.iter().map(|row| fields(args, report, row)),
+    )
+    .with("backend", args.backend)
+    .with("host", &report.host)
+    .with("start", start(report))
+    .with("affinity", &report.affinity)
+    .with("warnings", &report.warnings);
     if matches!(args.format, Format::Osu | Format::Imb) {
         notes(report).iter().for_each(exit::warn);
     }
@@ -43,6 +39,14 @@ pub(super) fn present(args: &Args, report: &Report) -> Result<()> {
     match report.rows.iter().find(is_wrong) {
         Some(row) => Err(exit::failed(format_args!("{} gave wrong data", label(row)))),
         None => drawn.and(printed),
+    }
+}
+
+fn start(report: &Report) -> &'static str {
+    if report.barrier_start {
+        "barrier"
+    } else {
+        "clock"
     }
 }
 
@@ -65,7 +69,7 @@ fn label(row: &Row) -> String {
     )
 }
 
-fn fields(report: &Report, row: &Row) -> Value {
+fn fields(args: &Args, report: &Report, row: &Row) -> Value {
     let measured = row.outcome.as_ref().ok();
     let times = measured.map(|measured| measured.times);
     let mut fields = json!({
@@ -79,6 +83,10 @@ fn fields(report: &Report, row: &Row) -> Value {
         "min_us": times.map(|times| times.min_us),
         "p99_us": times.map(|times| times.p99_us),
         "iterations": times.map(|times| times.samples),
+        "backend": args.backend,
+        "host": report.host,
+        "start": start(report),
+        "seed": args.seed,
     });
     let optional = [
         (

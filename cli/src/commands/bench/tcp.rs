@@ -3,7 +3,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::{env, io};
 
 use anyhow::Result;
@@ -35,8 +35,7 @@ fn start(ranks: usize, others: &mut Others) -> io::Result<Meeting> {
         "{:x?}",
         [0, 1].map(|half| RandomState::new().hash_one(half))
     );
-    let mut command = Command::new(env::current_exe()?);
-    command.args(env::args_os().skip(1));
+    let mut command = crate::embed::again()?;
     command.env("GATHERKIT_ADDRESS", listener.local_addr()?.to_string());
     command
         .env("GATHERKIT_TOKEN", &token)

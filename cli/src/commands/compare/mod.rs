@@ -122,7 +122,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         let with = if changes.is_empty() { "" } else { " with " };
         format!(
             "{}{with}{}",
-            name.unwrap_or(machines[0].name()),
+            name.unwrap_or(first.name(machines[0])),
             changes.join(", ")
         )
     };

@@ -70,7 +70,10 @@ impl Tables<'_> {
             let calls = rows[0].count("repeat").filter(|&calls| calls > 1);
             let each =
                 calls.map(|calls| format!(", for each of {} calls in a row", grouped(calls)));
-            let what = what + &each.unwrap_or_default();
+            let noise = rows[0]
+                .text("noise")
+                .map(|noise| format!(", with noise {noise}"));
+            let what = what + &String::from_iter(each.into_iter().chain(noise));
             let caption = format!(
                 "{collective} on {machine}, {}: {what}",
                 output::job(nodes, ranks)

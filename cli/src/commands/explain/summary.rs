@@ -155,38 +155,32 @@ impl Summary<'_> {
             .concat()
     }
 
-    /// The times have every digit that one of them needs, so that the column adds up exactly.
+    /// The times have the digits of the latency, and are rounded so that the column adds up.
     fn critical_path(&self) -> String {
         let mut causes = self.why.critical_path();
         causes.sort_by_key(|&(_, time)| Reverse(time));
-        let exact_with = |&digits: &u32| {
-            causes
-                .iter()
-                .all(|(_, time)| time.as_ps().is_multiple_of(10u64.pow(6 - digits)))
-        };
-        let digits = (3..6).find(exact_with).unwrap_or(6);
-        let line = |name: &str, time: Time| {
-            let (whole, fraction) = (
-                time.as_ps() / 1_000_000,
-                time.as_ps() % 1_000_000 / 10u64.pow(6 - digits),
-            );
+        let total = microseconds(self.latency().as_us());
+        let digits = total
+            .split_once('.')
+            .map_or(0, |(_, fraction)| fraction.len());
+        let unit = 10u64.pow(6 - digits as u32);
+        let units = total.replace([',', '.'], "").parse().unwrap_or(0);
+        let times = Vec::from_iter(causes.iter().map(|(_, time)| time.as_ps()));
+        let line = |name: &str, time: Time, units: u64| {
             if time == Time::ZERO {
                 return vec![name.to_owned(), "–".to_owned(), String::new()];
             }
-            vec![
-                name.to_owned(),
-                format!(
-                    "{}.{fraction:0width$}",
-                    grouped(whole),
-                    width = digits as usize
-                ),
-                percent(self.share(time)),
-            ]
+            let shown = match digits {
+                0 => grouped(units),
+                _ => format!("{:.digits$}", (units * unit) as f64 / 1e6),
+            };
+            vec![name.to_owned(), shown, percent(self.share(time))]
         };
-        let lines = causes.iter().map(|&(cause, time)| line(cause.name(), time));
+        let lines = causes.iter().zip(apportion(&times, unit, units));
+        let lines = lines.map(|(&(cause, time), units)| line(cause.name(), time, units));
         output::table(
             ["critical path", "µs", "share"],
-            lines.chain([line("total", self.latency())]),
+            lines.chain([line("total", self.latency(), units)]),
             1..,
         )
     }
@@ -241,4 +235,14 @@ impl Summary<'_> {
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
+}
+
+/// The parts in whole units that sum to `total`. Those with the largest remainders are rounded up.
+fn apportion(parts: &[u64], unit: u64, total: u64) -> Vec<u64> {
+    let mut units = Vec::from_iter(parts.iter().map(|part| part / unit));
+    let mut order = Vec::from_iter(0..parts.len());
+    order.sort_by_key(|&index| Reverse(parts[index] % unit));
+    order.truncate(total.saturating_sub(units.iter().sum()) as usize);
+    order.into_iter().for_each(|index| units[index] += 1);
+    units
 }

@@ -230,10 +230,12 @@ impl<'a> Batch<'a> {
         let tasks = tasks(open, &|| stop() == 0);
 
         let (sender, receiver) = mpsc::channel();
-        let wanted = Arc::new(());
+        let (wanted, running) = (Arc::new(()), Arc::new(()));
         for (index, task) in tasks.into_iter().skip(self.rank()).step_by(processes) {
             let (sender, wanted) = (sender.clone(), Arc::downgrade(&wanted));
+            let running = Arc::downgrade(&running);
             rayon::spawn_fifo(move || {
+                let _running = running.upgrade();
                 if wanted.strong_count() > 0 {
                     let panicked = |_| Err(BatchError::failed("an algorithm panicked"));
                     let row = catch_unwind(AssertUnwindSafe(|| Ok(task.row()?)));
@@ -241,7 +243,7 @@ impl<'a> Batch<'a> {
                 }
             });
         }
-        let (mut saved, mut saved_at) = (0, Instant::now());
+        let (mut saved, mut saved_at, mut is_alone) = (0, Instant::now(), false);
         loop {
             let done = self.rows.iter().flatten().count();
             (self.progress)(done);
@@ -252,9 +254,13 @@ impl<'a> Batch<'a> {
             if done > saved && saved_at.elapsed() >= Duration::from_secs(1) {
                 (news.error, saved, saved_at) = (self.save().err(), done, Instant::now());
             }
-            // The caller may be the pool's only thread.
-            rayon::yield_now();
+            // The caller may be the pool's only free thread. Otherwise it stays free to save rows.
+            is_alone &= Arc::strong_count(&running) == 1;
+            if is_alone {
+                rayon::yield_now();
+            }
             let first = receiver.recv_timeout(TICK);
+            is_alone |= first.is_err() && Arc::strong_count(&running) == 1;
             for (index, row) in first.into_iter().chain(receiver.try_iter()) {
                 match row {
                     Ok(row) => news.rows.push((index, row)),

@@ -86,6 +86,7 @@ impl FromStr for Vary {
 #[derive(Clone, Debug)]
 pub struct Study {
     machines: Vec<String>,
+    held: Vec<(String, Machine)>,
     settings: Vec<(String, String)>,
     axes: Vec<Vary>,
 }
@@ -107,9 +108,17 @@ impl Study {
     pub fn new(machines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             machines: machines.into_iter().map(Into::into).collect(),
+            held: Vec::new(),
             settings: Vec::new(),
             axes: Vec::new(),
         }
+    }
+
+    /// Has `name` stand for this machine, in place of a preset or a file.
+    #[must_use]
+    pub fn with_machine(mut self, name: &str, machine: Machine) -> Self {
+        self.held.push((name.to_owned(), machine));
+        self
     }
 
     /// Changes one value of every machine.
@@ -149,7 +158,8 @@ impl Study {
         let settings = Some(Vec::from_iter(settings).join(", ")).filter(|it| !it.is_empty());
         let mut variants = Vec::new();
         for name in &self.machines {
-            let loaded = Machine::load(name)?;
+            let held = self.held.iter().find(|(own, _)| own == name);
+            let loaded = held.map_or_else(|| Machine::load(name), |it| Ok(it.1.clone()))?;
             for values in &combinations {
                 let own = values.iter().filter(|(key, _)| parameter(key).is_none());
                 let mut machine = loaded.clone();
