@@ -162,10 +162,10 @@ impl Registry {
                 self.resolve(collective, &selector.select_with(problem, spec)?)?
             }
         };
-        Schedule::new(
-            resolved.plan(self, &Group::world(problem))?,
-            resolved.spec(),
-        )
+        let stage = resolved.plan(self, &Group::world(problem))?;
+        let mut schedule = Schedule::new(stage, resolved.spec())?;
+        schedule.is_table = resolved.info.digest.is_some();
+        Ok(schedule)
     }
 
     /// A number that differs between registries whose `auto` has different tuning, or that have

@@ -67,6 +67,8 @@ pub struct Schedule {
     spec: Spec,
     notes: Vec<String>,
     builtin: bool,
+    /// Whether it is a table, whose open gates only keep its receives apart.
+    pub(crate) is_table: bool,
 }
 
 impl Schedule {
@@ -117,6 +119,7 @@ impl Schedule {
             spec,
             notes,
             builtin: !collected.foreign,
+            is_table: false,
         })
     }
 

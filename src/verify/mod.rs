@@ -49,7 +49,8 @@ impl Proof {
         self.redundant_bytes
     }
 
-    /// The most rounds with a message that any rank has.
+    /// The most rounds with a message that any rank has. In a table of transfers, rounds with no
+    /// wait between them count as one.
     pub fn rounds(&self) -> usize {
         self.rounds
     }

@@ -6,7 +6,7 @@ use super::error::{Fault, Site, VerifyError};
 use super::mailbox::{Channel, End, Mailbox};
 use super::memory::{Expected, Memory, Payload};
 use super::{Log, Message, Proof};
-use crate::schedule::{Backend, Cursor, Op, Round, SetId, Span, Status, Tag, Token};
+use crate::schedule::{Backend, Cursor, Gate, Op, Round, SetId, Span, Status, Tag, Token};
 use crate::{Rank, Schedule};
 
 #[derive(Clone, Copy, Default)]
@@ -76,7 +76,8 @@ pub(super) fn run(
                 .ops()
                 .iter()
                 .any(|op| !matches!(op, Op::Copy { .. } | Op::Reorder));
-            world.tallies[rank.index()].rounds += usize::from(talks);
+            let goes_on = schedule.is_table && round.gate() == Gate::OPEN;
+            world.tallies[rank.index()].rounds += usize::from(talks && !goes_on);
             cursor.issue(round.ops(), round.gate(), &mut world)?;
         }
         if cursor.is_finished() && result.is_ok() {

@@ -5,6 +5,7 @@ mod limits;
 mod machine;
 mod pictures;
 mod problem;
+mod schedules;
 mod sizes;
 mod tuning;
 
@@ -15,6 +16,7 @@ pub(crate) use machine::{
 };
 pub(crate) use pictures::PictureArgs;
 pub(crate) use problem::ProblemArgs;
+pub(crate) use schedules::{Body, ScheduleArgs};
 pub(crate) use sizes::Sizes;
 pub(crate) use tuning::TuningArgs;
 

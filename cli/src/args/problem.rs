@@ -13,7 +13,7 @@ const MAX_POINTS: usize = 100_000;
 /// The most ranks in all the layouts and tables of counts of one command, about 1 GiB.
 const MAX_TABLE_RANKS: usize = 1 << 26;
 
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Problem")]
 pub(crate) struct ProblemArgs {
     /// How many nodes: a number, a list, or 16..1024 for the powers of two [default: the machine's]
@@ -37,14 +37,9 @@ pub(crate) struct ProblemArgs {
     #[arg(long)]
     counts: Option<String>,
 
-    /// The root of a gather
-    #[arg(
-        long,
-        value_name = "RANK",
-        default_value_t = 0,
-        allow_negative_numbers = true
-    )]
-    root: u32,
+    /// The root of a gather [default: 0]
+    #[arg(long, value_name = "RANK", allow_negative_numbers = true)]
+    root: Option<u32>,
 
     /// Ranks with an output find their own block in it
     #[arg(long)]
@@ -53,6 +48,10 @@ pub(crate) struct ProblemArgs {
     /// The seed of noise and of skewed counts
     #[arg(long, default_value_t = 0)]
     pub(crate) seed: u64,
+
+    /// The ranks of a schedule's file.
+    #[arg(skip)]
+    ranks: Option<usize>,
 }
 
 fn node_counts(text: &str) -> Result<Sizes> {
@@ -71,6 +70,15 @@ enum Blocks {
 impl ProblemArgs {
     pub(crate) fn has_counts(&self) -> bool {
         self.counts.is_some()
+    }
+
+    /// The same flags, with a schedule's job for what they leave open.
+    pub(super) fn for_job(&self, ranks: usize, root: Option<Rank>) -> Self {
+        Self {
+            ranks: Some(ranks),
+            root: self.root.or(root.map(Rank::get)),
+            ..self.clone()
+        }
     }
 
     /// A problem for each collective, job, size and algorithm, in that order.
@@ -101,7 +109,7 @@ impl ProblemArgs {
         let blocks = self.blocks(counts.as_ref(), default_sizes)?;
         let placement = self.placement.as_deref().map(Placement::load).transpose();
         let placement = placement.context("--placement")?.unwrap_or_default();
-        let listed = counts.as_ref().and_then(Counts::ranks);
+        let listed = counts.as_ref().and_then(Counts::ranks).or(self.ranks);
         let copies = machines.len() * if self.has_counts() { blocks.len() } else { 1 };
         let layouts = machines
             .iter()
@@ -131,7 +139,9 @@ impl ProblemArgs {
             for layout in layouts {
                 let builder = Problem::builder(same[0].0, machine.arrange(layout.clone()))
                     .capabilities(machine.capabilities(layout));
-                let builder = builder.root(Rank::new(self.root)).in_place(self.in_place);
+                let builder = builder
+                    .root(Rank::new(self.root.unwrap_or(0)))
+                    .in_place(self.in_place);
                 for blocks in blocks {
                     let problem = match blocks {
                         Blocks::Equal(bytes) => builder.clone().bytes(*bytes),
@@ -147,9 +157,18 @@ impl ProblemArgs {
         Ok(points)
     }
 
-    /// The one problem of a command that looks at a single run. Its blocks have 8 bytes by default.
-    pub(crate) fn single(&self, machine: &Machine, collective: Collective) -> Result<Problem> {
-        match <[_; 1]>::try_from(self.points(machine, &[(collective, Spec::new("auto"))], &[8])?) {
+    /// The one problem of a command that looks at a single run. Its blocks have `size` by default.
+    pub(super) fn single(
+        &self,
+        machine: &Machine,
+        collective: Collective,
+        size: u64,
+    ) -> Result<Problem> {
+        match <[_; 1]>::try_from(self.points(
+            machine,
+            &[(collective, Spec::new("auto"))],
+            &[size],
+        )?) {
             Ok([(problem, _)]) => Ok(problem),
             Err(_) => bail!("this command takes one value of --nodes and one of --sizes"),
         }
@@ -179,8 +198,8 @@ impl ProblemArgs {
         }
     }
 
-    /// `listed` is the length of a list of counts, which fills in what the flags leave open. Each
-    /// job will be in memory `copies` times.
+    /// `listed` is the ranks of a list of counts or of a schedule, which fill in what the flags leave
+    /// open. Each job will be in memory `copies` times.
     fn layouts(
         &self,
         machine: &Machine,
@@ -210,7 +229,8 @@ impl ProblemArgs {
             warning.iter().for_each(crate::exit::warn_once);
             return Ok(vec![layout.clone()]);
         }
-        let each = self.ranks_per_node.unwrap_or(machine.ranks_per_node());
+        let usual = self.ranks.map_or(machine.ranks_per_node(), |_| 1);
+        let each = self.ranks_per_node.unwrap_or(usual);
         ensure!(each > 0, "--ranks-per-node must be at least 1");
         ensure!(
             nodes.as_ref().is_none_or(|nodes| !nodes.contains(&0)),
@@ -222,6 +242,13 @@ impl ProblemArgs {
                 if self.ranks_per_node.is_none() && ranks % nodes == 0 =>
             {
                 vec![(ranks, ranks / nodes)]
+            }
+            (Some(list), Some(ranks)) if self.ranks.is_some() && self.ranks_per_node.is_none() => {
+                let job = |&nodes: &usize| match ranks % nodes {
+                    0 => (ranks, ranks / nodes),
+                    _ => (nodes, 1),
+                };
+                list.iter().map(job).collect()
             }
             (nodes, _) => nodes
                 .unwrap_or(&[machine.nodes()])

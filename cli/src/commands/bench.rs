@@ -20,7 +20,7 @@ use gatherkit::{Collective, Rank, Registry, Spec, exec};
 use self::mpi::on_mpi;
 #[cfg(target_os = "linux")]
 use self::tcp::on_tcp;
-use crate::args::{AlgorithmArgs, PictureArgs, Sizes, TuningArgs};
+use crate::args::{AlgorithmArgs, PictureArgs, ScheduleArgs, Sizes, TuningArgs};
 use crate::exit;
 
 #[derive(clap::Args)]
@@ -31,11 +31,13 @@ pub(crate) struct Args {
     /// What carries the bytes; start `mpi` with mpirun
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     backend: Backend,
-    /// How many threads or processes [default: 2, or as many as --counts lists]; on MPI, mpirun decides
+    /// How many threads or processes [default: 2, or those of --counts or --schedule]; on MPI, mpirun decides
     #[arg(long)]
     ranks: Option<usize>,
     #[command(flatten)]
     algorithms: AlgorithmArgs,
+    #[command(flatten)]
+    schedules: ScheduleArgs,
     /// Bytes per rank: 8,1KiB,64k, or 8..1MiB for the powers of two [default: 1..1MiB]
     #[arg(long)]
     sizes: Option<Sizes>,
@@ -49,9 +51,9 @@ pub(crate) struct Args {
     /// The seed of skewed counts
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// The root of gathers
-    #[arg(long, default_value_t = 0)]
-    root: u32,
+    /// The root of gathers [default: 0]
+    #[arg(long)]
+    root: Option<u32>,
     /// Ranks with an output find their own block in it
     #[arg(long)]
     in_place: bool,
@@ -146,7 +148,9 @@ fn seconds(text: &str) -> Result<Duration> {
 
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     args.pictures.check(&[])?;
-    let registry = &args.tuning.apply(registry)?;
+    let registry = &(args.schedules).apply(args.tuning.apply(registry)?, &args.algorithms)?;
+    let mut files = args.schedules.files().iter();
+    files.try_for_each(|file| file.check_proof("run"))?;
     let report = match args.backend {
         Backend::Threads => Some(on_threads(args, registry)?),
         Backend::Mpi => on_mpi(args, registry)?,
@@ -198,7 +202,8 @@ impl Args {
             "under mpirun every process would time {kind} of its own: add --backend mpi"
         );
         let listed = self.counts()?.and_then(|counts| counts.ranks());
-        let ranks = self.ranks.or(listed).unwrap_or(2);
+        let of_file = self.schedules.files().first().map(|file| file.ranks);
+        let ranks = self.ranks.or(listed).or(of_file).unwrap_or(2);
         ensure!(
             (1..=most).contains(&ranks),
             "{ranks} ranks were asked for: {kind} allow 1 to {most}"
@@ -214,8 +219,12 @@ impl Args {
                 "--ranks is {asked}, but mpirun started {ranks}"
             );
         }
+        let files = self.schedules.files();
+        let of_file = files.iter().find_map(|file| file.root);
+        let root = self.root.map(Rank::new).or(of_file).unwrap_or_default();
+        files.iter().try_for_each(|it| it.check_job(ranks, root))?;
         let mut bench = Bench::new(self.entrants(registry)?)
-            .root(Rank::new(self.root))
+            .root(root)
             .in_place(self.in_place)
             .validate(self.validate)
             .barrier_start(self.barrier_start)
@@ -258,11 +267,12 @@ impl Args {
                 .cloned()
                 .collect(),
         };
-        let only_native = ours.algorithms.is_empty() && !asked.is_empty();
+        let only_native =
+            ours.algorithms.is_empty() && !asked.is_empty() && self.schedules.files().is_empty();
         let mut entrants = if only_native {
             Vec::new()
         } else {
-            ours.resolve(registry, |_| &["auto"])?
+            self.schedules.resolve(&ours, registry, |_| &["auto"])?
         };
         if asked.contains(&native) || asked.is_empty() && self.backend == Backend::Mpi {
             let mut collectives = ours.collectives();

@@ -3,17 +3,16 @@
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use gatherkit::input::Placement;
-use gatherkit::{Layout, Problem, Registry};
-use gatherkit_sim::goal::{self, Goal, RunError};
+use gatherkit::{Layout, Registry};
+use gatherkit_sim::goal::{Goal, RunError};
 use gatherkit_sim::{Machine, Outcome, Time};
 use serde::Serialize;
 use serde_json::Number;
 
-use crate::args::{
-    AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, NoiseArgs, ProblemArgs, TuningArgs,
-};
+use super::export::{Format, Source, export};
+use crate::args::{FormatArgs, MachineArgs, NoiseArgs};
 use crate::exit;
 use crate::output::{self, Results, grouped};
 
@@ -23,23 +22,9 @@ const LISTED: usize = 64;
 #[derive(clap::Subcommand, Debug)]
 pub(crate) enum Args {
     /// Write one schedule as GOAL text to standard output
-    Export(Export),
+    Export(Source),
     /// Simulate a GOAL file and print when each rank finishes
     Run(Run),
-}
-
-#[derive(clap::Args, Debug)]
-pub(crate) struct Export {
-    #[command(flatten)]
-    algorithm: AlgorithmArgs,
-    #[command(flatten)]
-    limit: LimitArgs,
-    #[command(flatten)]
-    tuning: TuningArgs,
-    #[command(flatten)]
-    problem: ProblemArgs,
-    #[command(flatten)]
-    machine: MachineArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -75,22 +60,9 @@ pub(crate) struct Run {
 
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     match args {
-        Args::Export(args) => export(args, registry),
+        Args::Export(args) => export(args, Format::Goal, registry),
         Args::Run(args) => simulate(args),
     }
-}
-
-fn export(args: &Export, registry: &Registry) -> Result<()> {
-    let registry = args.tuning.apply(registry)?;
-    let (collective, spec) = args.algorithm.single(&registry)?;
-    let given = args.problem.single(&args.machine.load()?, collective)?;
-    // GOAL has no multicast, so the problem is built again without the machine's.
-    let counts: Vec<u64> = given.all_ranks().map(|rank| given.count(rank)).collect();
-    let problem = Problem::builder(collective, given.layout().clone()).counts(counts);
-    let problem = problem.root(given.root()).in_place(given.in_place());
-    let schedule = registry.schedule(&problem.build()?, &spec)?;
-    args.limit.check(&schedule)?;
-    Ok(goal::export(&schedule, output::stdout())?)
 }
 
 fn simulate(args: &Run) -> Result<()> {
@@ -111,11 +83,8 @@ fn simulate(args: &Run) -> Result<()> {
 
     let layout = layout(args, &placement.unwrap_or_default(), &machine, goal.ranks())?;
     let noise = args.noise.noise.clone().unwrap_or_default();
-    let run = match goal.run_with(&machine, &layout, &noise, args.seed) {
-        Ok(run) => run,
-        Err(RunError::Machine(cause)) if cause.is_usage() => bail!(cause),
-        Err(error) => return Err(exit::failed(error)),
-    };
+    let run = goal.run_with(&machine, &layout, &noise, args.seed);
+    let run = run.map_err(classify)?;
     run.warnings().iter().for_each(exit::warn);
 
     let outcome = run.outcome();
@@ -131,6 +100,14 @@ fn simulate(args: &Run) -> Result<()> {
         .print(args.format.format, || {
             table(outcome, &args.machine.title(&machine))
         })
+}
+
+/// A run that failed exits 1, and one that was asked for wrongly 2.
+pub(super) fn classify(error: RunError) -> anyhow::Error {
+    match error {
+        RunError::Machine(cause) if cause.is_usage() => cause.into(),
+        error => exit::failed(error),
+    }
 }
 
 fn layout(args: &Run, placement: &Placement, machine: &Machine, ranks: usize) -> Result<Layout> {

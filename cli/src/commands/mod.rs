@@ -5,6 +5,7 @@ mod calibrate;
 mod compare;
 mod completions;
 mod explain;
+mod export;
 mod goal;
 mod list;
 mod machine;
@@ -37,6 +38,8 @@ pub(crate) enum Command {
 
     /// Draw saved results again, or lay several over each other
     Plot(plot::Args),
+    /// Print one schedule as JSON, MSCCL XML or GOAL
+    Export(export::Args),
     /// Write a schedule in LogGOPSim's GOAL format, or simulate a GOAL file
     #[command(subcommand)]
     Goal(goal::Args),
@@ -65,6 +68,7 @@ impl Command {
             Self::Explain(args) => explain::run(&args, registry),
 
             Self::Plot(args) => plot::run(&args),
+            Self::Export(args) => export::run(&args, registry),
             Self::Goal(args) => goal::run(&args, registry),
 
             Self::Calibrate(args) => calibrate::run(&args, registry),

@@ -3,10 +3,13 @@
 use anyhow::{Result, bail};
 use gatherkit::text::format_size;
 use gatherkit::{Problem, Registry, ScheduleError, Spec};
+use gatherkit_sim::goal::Goal;
 use gatherkit_sim::results::Record;
 use rayon::prelude::*;
 
-use crate::args::{AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, ProblemArgs, TuningArgs};
+use crate::args::{
+    AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, ProblemArgs, ScheduleArgs, TuningArgs,
+};
 use crate::exit;
 use crate::output::{self, Results, grouped};
 
@@ -14,6 +17,8 @@ use crate::output::{self, Results, grouped};
 pub(crate) struct Args {
     #[command(flatten)]
     algorithms: AlgorithmArgs,
+    #[command(flatten)]
+    schedules: ScheduleArgs,
     #[command(flatten)]
     tuning: TuningArgs,
     #[command(flatten)]
@@ -27,15 +32,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
-    let registry = args.tuning.apply(registry)?;
-    let algorithms = args.algorithms.resolve(&registry, |_| &["all"])?;
-    let points = args
-        .problem
-        .points(&args.machine.load()?, &algorithms, &[8])?;
+    let (files, machine) = (&args.schedules, args.machine.load()?);
+    let registry = files.apply(args.tuning.apply(registry)?, &args.algorithms)?;
+    let algorithms = files.resolve(&args.algorithms, &registry, |_| &["all"])?;
+    let points = files.points_on(&args.problem, &[&machine], &algorithms, &[8])?;
+    let points = points.concat();
 
     let bar = output::progress(points.len(), "verifying");
     let rows = points.par_iter().with_max_len(1);
-    let rows = rows.map(|(problem, spec)| row(&registry, problem, spec, &args.limits));
+    let rows = rows.map(|(problem, spec)| row(args, &registry, problem, spec));
     let results = Results::of("verify", rows.inspect(|_| bar.inc(1)).collect());
     drop(bar);
     if let Some(limit) = results.0.refusal() {
@@ -53,10 +58,12 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     }
 }
 
-fn row(registry: &Registry, problem: &Problem, spec: &Spec, limits: &LimitArgs) -> Record {
+fn row(args: &Args, registry: &Registry, problem: &Problem, spec: &Spec) -> Record {
     let mut row = Record::of(problem, &spec.to_string());
+    let is_goal = args.schedules.goal(spec).is_some();
     let verdict = match registry.schedule(problem, spec) {
-        Ok(schedule) => match limits.check(&schedule) {
+        _ if is_goal => Err(("skipped", Goal::UNPROVED.to_owned())),
+        Ok(schedule) => match args.limits.check(&schedule) {
             Ok(()) => {
                 row = row.with_ran(schedule.resolved());
                 gatherkit::verify(&schedule).map_err(|mistake| ("error", mistake.to_string()))
@@ -80,6 +87,7 @@ fn row(registry: &Registry, problem: &Problem, spec: &Spec, limits: &LimitArgs) 
     match verdict {
         Ok(_) => row,
         Err(("limit", reason)) => row.past_limit(reason),
+        Err((field, reason)) if is_goal => row.with(field, reason).with("proved", false),
         Err((field, reason)) => row.with(field, reason),
     }
 }

@@ -11,6 +11,7 @@ mod goal;
 mod machine;
 mod pictures;
 mod released;
+mod schedules;
 mod studies;
 mod sweep;
 mod tune;

@@ -30,7 +30,8 @@ pub(crate) struct Contest<'a> {
 
 impl<'a> Contest<'a> {
     pub(crate) fn of(points: &[Point<'a>]) -> Option<Self> {
-        let mut timed = Vec::from_iter(points.iter().filter_map(|it| Some((it.latency?, *it))));
+        let proved = points.iter().filter(|it| !it.row.is_unproved());
+        let mut timed = Vec::from_iter(proved.filter_map(|it| Some((it.latency?, *it))));
         // A selector ties with the algorithm that it selects, and the algorithm's name says more.
         let selects = |point: &Point| {
             point

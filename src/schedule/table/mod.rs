@@ -40,7 +40,7 @@ use crate::{Collective, Problem, Rank, Registry, Schedule, ScheduleError, Spec};
 ///
 /// let problem = Problem::builder(Collective::Allgather, Layout::block(4, 1)?).bytes(8).build()?;
 /// let proof = gatherkit::verify(&registry.schedule(&problem, &"my-ring".parse()?)?)?;
-/// assert_eq!(proof.messages(), 12);
+/// assert_eq!((proof.rounds(), proof.messages()), (3, 12));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]

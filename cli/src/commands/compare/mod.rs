@@ -10,8 +10,8 @@ use gatherkit_sim::Sweep;
 use gatherkit_sim::results::Record;
 
 use crate::args::{
-    AlgorithmArgs, FormatArgs, LimitArgs, NoiseArgs, PictureArgs, ProblemArgs, RunsArgs, StudyArgs,
-    TuningArgs, machine_json,
+    AlgorithmArgs, FormatArgs, LimitArgs, NoiseArgs, PictureArgs, ProblemArgs, RunsArgs,
+    ScheduleArgs, StudyArgs, TuningArgs, machine_json,
 };
 use crate::exit;
 use crate::markup::Markup;
@@ -25,6 +25,8 @@ pub(super) const DEFAULT_SIZES: &[u64] = &[8, 1 << 10, 64 << 10];
 pub(crate) struct Args {
     #[command(flatten)]
     algorithms: AlgorithmArgs,
+    #[command(flatten)]
+    schedules: ScheduleArgs,
     #[command(flatten)]
     tuning: TuningArgs,
     #[command(flatten)]
@@ -74,15 +76,16 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     let (registry, study) = (args.tuning.apply(registry)?, args.machine.study());
     let variants = crate::args::variants(&study)?;
     let machines = Vec::from_iter(variants.iter().map(|variant| variant.machine()));
-    let algorithms = args.algorithms.resolve(&registry, default_algorithms)?;
-    let problems = args
-        .problem
-        .points_on(&machines, &algorithms, DEFAULT_SIZES)?;
+    let files = &args.schedules;
+    let registry = files.apply(registry, &args.algorithms)?;
+    let algorithms = files.resolve(&args.algorithms, &registry, default_algorithms)?;
+    let problems = files.points_on(&args.problem, &machines, &algorithms, DEFAULT_SIZES)?;
     let (seed, runs) = (args.problem.seed, args.runs.count(&args.noise)?);
 
     let mut points = Vec::new();
     for (variant, problems) in variants.iter().zip(problems) {
-        let mut sweep = Sweep::new(variant.machine().clone(), registry.clone())
+        let mut sweep = files
+            .add_goals(Sweep::new(variant.machine().clone(), registry.clone()))
             .with_max_messages(args.limits.max_messages)
             .with_repeat(args.repeat)
             .with_each_run(args.runs.each_run);

@@ -159,8 +159,12 @@ fn cell(row: &Record, rivals: &[&Record]) -> (String, bool) {
     if let Some((low, high)) = row.time("p5_us").zip(row.time("p95_us")) {
         text += &format!(" ({}–{})", microseconds(low), microseconds(high));
     }
-    let mut times = rivals.iter().filter_map(|row| row.latency_us());
-    (text, times.all(|other| latency <= other))
+    let proved = rivals.iter().filter(|row| !row.is_unproved());
+    let mut times = proved.filter_map(|row| row.latency_us());
+    (
+        text,
+        !row.is_unproved() && times.all(|other| latency <= other),
+    )
 }
 
 /// Says where a line is not plainly the algorithm asked for: selected, adapted or skipped.

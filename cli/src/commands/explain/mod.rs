@@ -12,7 +12,8 @@ use gatherkit_report::Timeline;
 use gatherkit_sim::{ExplainOptions, Explanation, Time};
 
 use crate::args::{
-    AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, NoiseArgs, ProblemArgs, TuningArgs,
+    AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, NoiseArgs, ProblemArgs, ScheduleArgs,
+    TuningArgs,
 };
 use crate::exit;
 use crate::output::{self, grouped, microseconds};
@@ -28,6 +29,8 @@ const FEW_RANKS: usize = 32;
 pub(crate) struct Args {
     #[command(flatten)]
     algorithms: AlgorithmArgs,
+    #[command(flatten)]
+    schedules: ScheduleArgs,
     #[command(flatten)]
     tuning: TuningArgs,
     #[command(flatten)]
@@ -118,22 +121,28 @@ fn window(text: &str) -> Result<Range<Time>> {
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     let timeline = &args.timeline;
     let (registry, machine) = (args.tuning.apply(registry)?, args.machine.load()?);
-    let (collective, spec) = args.algorithms.single(&registry)?;
-    let problem = args.problem.single(&machine, collective)?;
+    let registry = args.schedules.apply(registry, &args.algorithms)?;
+    let flags = (&args.algorithms, &args.problem);
+    let (problem, spec) = args.schedules.single(flags, &registry, &machine)?;
+    let collective = problem.collective();
     machine.check(problem.layout())?;
     let mut options = ExplainOptions::default().with_ranks(timeline.ranks(&problem)?);
     if let Some(noise) = &args.noise.noise {
         options = options.with_noise(noise.clone(), args.problem.seed);
     }
-    let schedule = registry.schedule(&problem, &spec)?;
-    args.limits.check(&schedule)?;
-    let why = machine.explain(&schedule, &options).map_err(|error| {
-        if error.is_usage() {
-            error.into()
-        } else {
-            exit::failed(error)
+    let (why, schedule) = match args.schedules.goal(&spec) {
+        Some(goal) => (machine.explain_goal(goal, &problem, &options), None),
+        None => {
+            let schedule = registry.schedule(&problem, &spec)?;
+            args.limits.check(&schedule)?;
+            if !schedule.is_builtin() {
+                gatherkit::verify(&schedule).map_err(exit::failed)?;
+            }
+            let why = machine.explain(&schedule, &options);
+            (why.map_err(Into::into), Some(schedule))
         }
-    })?;
+    };
+    let why = why.map_err(super::goal::classify)?;
 
     let latency = why.outcome().latency();
     ensure!(
@@ -147,7 +156,8 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
 
     let summary = Summary {
         algorithm: &spec,
-        schedule: &schedule,
+        problem: &problem,
+        schedule: schedule.as_ref(),
         why: &why,
     };
     let blocks = problem.uniform_count().map_or(
@@ -165,6 +175,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
             .as_ref()
             .map(|_| format!(", with noise (seed {})", args.problem.seed)),
     );
+    title.extend(schedule.is_none().then_some(", not proved"));
     let drawn = timeline.write(&why, &problem, &title);
     let results = summary
         .results()

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use gatherkit::{Rank, Schedule, Spec};
+use gatherkit::{Problem, Rank, Schedule, Spec};
+use gatherkit_sim::goal::Goal;
 use gatherkit_sim::{Explanation, ResourceUse, Time};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -14,7 +15,9 @@ const RESOURCES_OF_A_KIND: usize = 2;
 
 pub(super) struct Summary<'a> {
     pub(super) algorithm: &'a Spec,
-    pub(super) schedule: &'a Schedule,
+    pub(super) problem: &'a Problem,
+    /// A GOAL file has none.
+    pub(super) schedule: Option<&'a Schedule>,
     pub(super) why: &'a Explanation,
 }
 
@@ -27,6 +30,11 @@ struct Scratch {
 impl Summary<'_> {
     fn latency(&self) -> Time {
         self.why.outcome().latency()
+    }
+
+    fn ran(&self) -> String {
+        let unproved = || format!("{} ({})", self.algorithm, Goal::UNPROVED);
+        self.schedule.map_or_else(unproved, Schedule::ran)
     }
 
     fn share(&self, time: Time) -> f64 {
@@ -43,8 +51,8 @@ impl Summary<'_> {
             most: 0,
             total: 0,
         };
-        for rank in self.schedule.problem().all_ranks() {
-            let bytes = self.schedule.scratch_len(rank);
+        for rank in self.problem.all_ranks() {
+            let bytes = self.schedule.map_or(0, |it| it.scratch_len(rank));
             scratch.total = scratch.total.saturating_add(bytes);
             if bytes > scratch.most {
                 (scratch.rank, scratch.most) = (rank, bytes);
@@ -54,7 +62,7 @@ impl Summary<'_> {
     }
 
     pub(super) fn results(&self) -> Results {
-        let (why, problem, scratch) = (self.why, self.schedule.problem(), self.scratch());
+        let (why, problem, scratch) = (self.why, self.problem, self.scratch());
         let rows = why.critical_path().into_iter().map(|(cause, time)| {
             json!({"cause": cause.name(), "time_us": time.as_us(), "time_ps": time.as_ps(), "share": self.share(time)})
         });
@@ -72,7 +80,8 @@ impl Summary<'_> {
         Results::new("explain", rows)
             .with("collective", problem.collective())
             .with("algorithm", self.algorithm)
-            .with("ran", self.schedule.ran())
+            .with("ran", self.ran())
+            .with("proved", self.schedule.is_some())
             .with("nodes", problem.layout().nodes().len())
             .with("ranks", problem.ranks())
             .with("bytes", problem.total_bytes() / problem.ranks() as u64)
@@ -110,7 +119,7 @@ impl Summary<'_> {
                 .map(|rank| rank.get().to_string()),
         );
         let facts = [
-            ("ran", self.schedule.ran()),
+            ("ran", self.ran()),
             (
                 "latency",
                 format!("{} µs", microseconds(self.latency().as_us())),

@@ -17,7 +17,7 @@ pub(super) struct Shape {
     pub(super) amount: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Node {
     pub(super) shape: u32,
     pub(super) peer: u32,
@@ -34,7 +34,7 @@ pub(super) enum Mark {
 }
 
 /// Leads to an operation that waits.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub(super) struct Edge(u32);
 
 impl Edge {

@@ -16,6 +16,7 @@
 mod build;
 mod export;
 mod graph;
+mod guess;
 mod on_loggops;
 mod on_network;
 mod order;
@@ -36,6 +37,7 @@ pub use export::export;
 pub use report::{ReadError, RunError};
 
 use crate::engine::loggops::Disturbance;
+use crate::engine::probe::Probe;
 use crate::machine::noise::Detours;
 use crate::{Machine, Noise, Outcome, SimError};
 
@@ -95,6 +97,16 @@ impl Goal {
         noise: &Noise,
         seed: u64,
     ) -> Result<Run, RunError> {
+        self.observe(machine, layout, Detours::new(noise, seed), &mut ())
+    }
+
+    pub(crate) fn observe(
+        &self,
+        machine: &Machine,
+        layout: &Layout,
+        detours: Detours<'_>,
+        probe: &mut impl Probe,
+    ) -> Result<Run, RunError> {
         if layout.ranks() != self.ranks() {
             let (file, ranks, placed) = (&self.file, self.ranks(), layout.ranks());
             let cause = format!("{file} has {ranks} ranks, but the placement has {placed}");
@@ -105,12 +117,11 @@ impl Goal {
             return Err(RunError::Cycle(operations));
         }
         let Some(model) = machine.loggops() else {
-            return on_network::run(self, machine, layout, (noise, seed));
+            return on_network::run(self, machine, layout, detours, probe);
         };
-        let detours = Detours::new(noise, seed);
         detours.check(layout)?;
         let noise = Disturbance::new(layout, detours);
-        on_loggops::run(self, model, noise.as_ref())
+        on_loggops::run(self, model, noise.as_ref(), probe)
     }
 
     fn describe(&self, id: u32) -> String {

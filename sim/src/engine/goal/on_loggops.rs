@@ -4,11 +4,12 @@ use super::graph::Mark;
 use super::progress::{NO_MESSAGE, NO_RECEIVE, Progress};
 use super::{Goal, Run, RunError};
 use crate::engine::loggops::{Disturbance, Event, Kind, Pending, Timeline};
+use crate::engine::probe::Probe;
 use crate::{LogGops, SimError};
 
-struct Engine<'a> {
+struct Engine<'a, P: Probe> {
     progress: Progress<'a>,
-    timeline: Timeline<'a, ()>,
+    timeline: Timeline<'a, P>,
     /// CPUs and NICs of each rank.
     units: usize,
     cpus: Vec<u64>,
@@ -21,16 +22,16 @@ struct Engine<'a> {
     stranded: Vec<u32>,
 }
 
-pub(super) fn run(
+pub(super) fn run<P: Probe>(
     goal: &Goal,
     model: &LogGops,
     noise: Option<&Disturbance<'_>>,
+    probe: &mut P,
 ) -> Result<Run, RunError> {
     let (ranks, units) = (goal.ranks(), usize::from(goal.graph.last_unit) + 1);
-    let unobserved = &mut ();
     let mut engine = Engine {
         progress: Progress::new(goal),
-        timeline: Timeline::new(model, ranks, noise, unobserved),
+        timeline: Timeline::new(model, ranks, noise, probe),
         units,
         cpus: vec![0; ranks * units],
         nics: vec![(0, 0); ranks * units],
@@ -40,6 +41,11 @@ pub(super) fn run(
     };
     let mut shapes = goal.graph.shapes.iter();
     let has_empty = shapes.any(|shape| shape.kind == Kind::Send && shape.amount == 0);
+    if P::LISTENS && (has_empty || units > 1) {
+        let cause = "on LogGOPS only a GOAL file with one CPU and NIC a rank, and with no empty \
+                     message, can be explained";
+        return Err(SimError::Unsupported(cause.to_owned()).into());
+    }
     if has_empty {
         engine.timeline.expect_empty_messages();
     }
@@ -64,13 +70,16 @@ pub(super) fn run(
     }
     let outcome = outcome?;
     engine.verdict()?;
+    if P::LISTENS {
+        engine.timeline.witness.ended(outcome.last_rank());
+    }
     Ok(Run {
         outcome,
         warnings: engine.progress.warnings.into_lines(),
     })
 }
 
-impl Engine<'_> {
+impl<P: Probe> Engine<'_, P> {
     #[inline(always)]
     fn process(&mut self, time: u64, event: Event) {
         let (rank, id) = (event.rank, event.id);
@@ -119,7 +128,17 @@ impl Engine<'_> {
     #[inline(always)]
     fn complete(&mut self, time: u64, later: Event, sender: u32, send: u32, recv: u32) {
         self.progress.compare_sizes(send, recv);
+        // A receive may have wildcards, so the witness hears the message's source and tag.
+        let mut met = later;
+        if P::LISTENS {
+            (met.peer, met.tag) = (sender, self.progress.tag(send));
+            let posted = if later.kind() == Kind::Recv { time } else { 0 };
+            self.timeline.witness.matched(met, posted);
+        }
         if !self.timeline.is_eager(later.amount) {
+            if P::LISTENS {
+                self.timeline.witness.released(met, time);
+            }
             self.progress.mark(sender, send, Mark::Done);
             let first = sender as usize * self.units;
             let cpu = &mut self.cpus[first + usize::from(later.cpu())];

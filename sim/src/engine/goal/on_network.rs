@@ -9,8 +9,10 @@ use super::graph::Mark;
 use super::progress::{NO_MESSAGE, NO_RECEIVE, Progress};
 use super::{Goal, Run, RunError};
 use crate::engine::loggops::{ANY, Action, Kind};
+use crate::engine::probe::Probe;
 use crate::engine::workload::{Host, Workload};
-use crate::{Machine, Noise, SimError, Time};
+use crate::machine::noise::Detours;
+use crate::{Machine, SimError, Time};
 
 const _: () = assert!(ANY == crate::engine::workload::ANY_TAG);
 
@@ -35,7 +37,8 @@ pub(super) fn run(
     goal: &Goal,
     machine: &Machine,
     layout: &Layout,
-    (noise, seed): (&Noise, u64),
+    detours: Detours<'_>,
+    probe: &mut impl Probe,
 ) -> Result<Run, RunError> {
     let mut programs = Programs {
         goal,
@@ -50,7 +53,7 @@ pub(super) fn run(
         let ignored = || format!("{file}: `cpu` and `nic` have no effect on {name}");
         programs.progress.warnings.add(ignored);
     }
-    let outcome = machine.run_workload(&mut programs, noise, seed);
+    let outcome = machine.observe(&mut programs, detours, probe);
     if matches!(outcome, Ok(_) | Err(SimError::Deadlock { .. })) {
         programs.verdict()?;
     }

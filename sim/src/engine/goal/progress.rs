@@ -87,6 +87,10 @@ impl<'a> Progress<'a> {
         self.graph.shape(id).amount
     }
 
+    pub(super) fn tag(&self, id: u32) -> u32 {
+        self.graph.nodes[id as usize].tag
+    }
+
     /// Warns if a send and the receive that takes it differ in size.
     #[inline]
     pub(super) fn compare_sizes(&mut self, send: u32, recv: u32) {

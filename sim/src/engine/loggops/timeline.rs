@@ -14,7 +14,7 @@ use crate::machine::loggops::Costs;
 use crate::{Outcome, SimError, Time};
 
 pub(crate) struct Timeline<'a, P: Probe> {
-    pub(super) witness: Witness<'a, P>,
+    pub(crate) witness: Witness<'a, P>,
     pub(super) agenda: Agenda,
     lines: Lines,
     /// Off if an empty message can turn a clock back, since lines rely on rising clocks.
@@ -85,6 +85,9 @@ impl<'a, P: Probe> Timeline<'a, P> {
         }
         self.longest_calc = self.longest_calc.max(event.amount);
         *cpu = self.work(event.rank, time, event.amount);
+        if P::LISTENS {
+            self.witness.calculated(event, [time, *cpu]);
+        }
         self.call_next(*cpu, event);
         true
     }

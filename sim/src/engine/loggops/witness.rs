@@ -19,7 +19,7 @@ struct Clocks<M> {
     intake: At<M>,
 }
 
-pub(super) struct Witness<'a, P: Probe> {
+pub(crate) struct Witness<'a, P: Probe> {
     probe: &'a mut P,
     costs: Costs,
     /// Empty unless the probe listens.
@@ -105,8 +105,21 @@ impl<'a, P: Probe> Witness<'a, P> {
         channel.or_default().push_back(id);
     }
 
+    pub(super) fn calculated(&mut self, calc: Event, times: [u64; 2]) {
+        let ([start, end], rank) = (times.map(Time::from_ps), calc.rank);
+        let cpu = &mut self.clocks[rank as usize].cpu;
+        cpu.mark.visit(rank);
+        let done =
+            (cpu.until(Cause::NicQueue, start)).after(Cause::Overhead, Time::from_ps(calc.amount));
+        *cpu = done.until(Cause::Noise, end);
+        if end > done.time {
+            self.probe.interrupted([done.time, end]);
+        }
+        (self.probe).worked(rank, Activity::Compute, [start, end], None, 0);
+    }
+
     /// `later` has met its other half, a receive that was posted at `posted`.
-    pub(super) fn matched(&mut self, later: Event, posted: u64) {
+    pub(crate) fn matched(&mut self, later: Event, posted: u64) {
         let id = self.oldest(later, true);
         self.probe.posted(id, Time::from_ps(posted));
         self.probe.received(id);
@@ -114,7 +127,7 @@ impl<'a, P: Probe> Witness<'a, P> {
     }
 
     /// A rendezvous has held its sender until `later` came up at `time`.
-    pub(super) fn released(&mut self, later: Event, time: u64) {
+    pub(crate) fn released(&mut self, later: Event, time: u64) {
         let (time, receiver) = (Time::from_ps(time), self.clocks[later.rank as usize]);
         let sender = &mut self.clocks[later.peer as usize];
         let cause = [receiver.intake, receiver.cpu]
@@ -125,7 +138,7 @@ impl<'a, P: Probe> Witness<'a, P> {
             .later(cause.unwrap_or(sender.cpu.until(Cause::Handshake, time)));
     }
 
-    pub(super) fn ended(&mut self, rank: usize) {
+    pub(crate) fn ended(&mut self, rank: usize) {
         self.probe
             .ended(rank as u32, self.clocks[rank].cpu, &RankNics);
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gatherkit::{Layout, Rank, Schedule};
+use gatherkit::{Layout, Problem, Rank, Schedule};
 use rustc_hash::FxHashMap;
 
 use super::history::{History, Log};
@@ -10,8 +10,9 @@ use super::{
     ExplainOptions, Explanation, Interval, LevelTraffic, MessageTrace, ResourceUse, Unexpected,
 };
 use crate::engine::probe::{At, Mark, MessageId, Names, Probe, Resource};
+use crate::goal::{Goal, RunError};
 use crate::machine::noise::Detours;
-use crate::{Activity, Machine, ResourceKind, SimError, Time};
+use crate::{Activity, Machine, Outcome, ResourceKind, SimError, Time};
 
 const BUSIEST: usize = 8;
 
@@ -251,15 +252,39 @@ impl Machine {
         schedule: &Schedule,
         options: &ExplainOptions,
     ) -> Result<Explanation, SimError> {
-        let (problem, log) = (schedule.problem(), Log::default());
+        self.explain_run(schedule.problem(), options, &|detours, tracer| {
+            self.observe(&mut self.cursors(schedule), detours, tracer)
+        })
+    }
+
+    /// The same for a GOAL file. `problem` gives its layout, and the bound to hold it against.
+    pub fn explain_goal(
+        &self,
+        goal: &Goal,
+        problem: &Problem,
+        options: &ExplainOptions,
+    ) -> Result<Explanation, RunError> {
+        self.explain_run(problem, options, &|detours, tracer| {
+            let run = goal.observe(self, problem.layout(), detours, tracer);
+            run.map(|run| run.outcome().clone())
+        })
+    }
+
+    fn explain_run<E: From<SimError>>(
+        &self,
+        problem: &Problem,
+        options: &ExplainOptions,
+        run: &impl Fn(Detours<'_>, &mut Tracer<'_>) -> Result<Outcome, E>,
+    ) -> Result<Explanation, E> {
+        let log = Log::default();
         let final_run = !options.ranks.is_empty();
         let mut tracer = Tracer::new(problem.layout(), &options.ranks, final_run.then_some(&log))?;
         let detours = Detours::new(&options.noise, options.seed);
-        let outcome = self.observe(&mut self.cursors(schedule), detours, &mut tracer)?;
+        let outcome = run(detours, &mut tracer)?;
         let critical_ranks = tracer.critical.ranks();
         if !final_run {
             drop(tracer);
-            return self.explain(schedule, &options.clone().with_ranks(critical_ranks));
+            return self.explain_run(problem, &options.clone().with_ranks(critical_ranks), run);
         }
 
         tracer.timeline.sort_by_key(|i| (i.rank, i.start));

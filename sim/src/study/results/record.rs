@@ -142,6 +142,11 @@ impl Record {
         self.get("valid") == Some(&Value::Bool(false))
     }
 
+    /// Whether nothing shows that it gathers at all, so that it must win no comparison.
+    pub fn is_unproved(&self) -> bool {
+        self.get("proved") == Some(&Value::Bool(false))
+    }
+
     /// A field, unless it is absent, null or empty.
     pub fn get(&self, key: &str) -> Option<&Value> {
         let value = self.fields.get(key);

@@ -3,6 +3,7 @@
 //! the machine and the algorithms' parameters.
 
 mod batch;
+mod goal;
 mod point;
 mod row;
 mod saved;
@@ -20,6 +21,7 @@ pub use point::Point;
 pub use row::{Gain, Row, Spread};
 pub use study::{Study, StudyError, Variant, Vary};
 
+use crate::goal::Goal;
 use crate::results::Record;
 use crate::{Machine, Noise, SimError, Time};
 
@@ -125,6 +127,7 @@ pub fn messages_within(schedule: &Schedule, runs: u64, limit: u64) -> Result<u64
 pub struct Sweep {
     pub(crate) machine: Machine,
     pub(crate) registry: Registry,
+    goals: Vec<(Spec, Arc<Goal>)>,
     noise: Option<(Noise, u64, usize)>,
     each_run: bool,
     calls: NonZeroU32,
@@ -141,6 +144,7 @@ impl Sweep {
         Self {
             machine,
             registry,
+            goals: Vec::new(),
             noise: None,
             each_run: false,
             calls: NonZeroU32::MIN,
@@ -194,6 +198,9 @@ impl Sweep {
         algorithm: &Spec,
     ) -> Result<(Schedule, u64), SweepError> {
         self.machine.check(problem.layout())?;
+        if self.goal(algorithm).is_some() {
+            return Err(ScheduleError::not_applicable(Goal::UNPROVED).into());
+        }
         let schedule = self.registry.schedule(problem, algorithm)?;
         let runs = self.noise.as_ref().map_or(1, |&(_, _, runs)| runs as u64);
         let runs = runs.saturating_mul(self.calls.get().into());
@@ -216,9 +223,10 @@ impl Sweep {
     ) -> Result<Record, SweepError> {
         match plan {
             Ok((schedule, _)) => self.time(&schedule, algorithm),
-            Err(error) => match error.not_applicable() {
-                Some(reason) => Ok(self.skipped(problem, algorithm, reason)),
-                None => Err(error),
+            Err(error) => match (error.not_applicable(), self.goal(algorithm)) {
+                (Some(_), Some(goal)) => self.time_goal(goal, problem, algorithm),
+                (Some(reason), None) => Ok(self.skipped(problem, algorithm, reason)),
+                (None, _) => Err(error),
             },
         }
     }
@@ -265,15 +273,24 @@ impl Sweep {
             let calls = u64::from(self.calls.get());
             Ok((all.latency() / calls, all.messages() / calls))
         };
+        let row = self.over_runs(run, |run| self.timed(schedule, algorithm, run));
+        row.map_err(failed)
+    }
+
+    /// The `row` of one quiet `run`, or of the median of the noisy ones with their spread.
+    fn over_runs<E: Send>(
+        &self,
+        run: impl Fn(&Noise, u64) -> Result<(Time, u64), E> + Sync,
+        row: impl FnOnce((Time, u64)) -> Record,
+    ) -> Result<Record, E> {
         let Some((noise, seeds)) = self.draws() else {
-            let quiet = run(&Noise::default(), 0).map_err(failed)?;
-            return Ok(self.timed(schedule, algorithm, quiet));
+            return run(&Noise::default(), 0).map(row);
         };
         let runs = seeds.into_par_iter().map(|seed| run(noise, seed));
-        let runs: Vec<(Time, u64)> = runs.collect::<Result<_, _>>().map_err(failed)?;
+        let runs: Vec<(Time, u64)> = runs.collect::<Result<_, _>>()?;
         let mut latencies: Vec<Time> = runs.iter().map(|&(latency, _)| latency).collect();
         latencies.sort_unstable();
-        let row = self.timed(schedule, algorithm, (percentile(&latencies, 50), runs[0].1));
+        let row = row((percentile(&latencies, 50), runs[0].1));
         let row = row.with_all(Spread::of(&latencies));
         Ok(match self.each_run {
             true => row.with(

@@ -1,6 +1,7 @@
 //! One row to be worked out, and how it is known again.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hasher;
 use std::sync::Arc;
@@ -42,8 +43,14 @@ impl Sweep {
     /// A point for each problem and algorithm.
     pub fn points(&self, points: impl IntoIterator<Item = (Problem, Spec)>) -> Vec<Point> {
         let (sweep, setting) = (Arc::new(self.clone()), self.digest());
+        let goals = self.goals.iter();
+        let goals = HashMap::<_, _>::from_iter(goals.map(|(name, goal)| (name, goal.digest())));
+        let what = |spec: &Spec| match goals.get(spec) {
+            Some(contents) => format!("{spec} {contents}"),
+            None => spec.to_string(),
+        };
         let point = |(problem, spec): (Problem, Spec)| Point {
-            key: digest([&setting, &problem_digest(&problem), &spec.to_string()]),
+            key: digest([&setting, &problem_digest(&problem), &what(&spec)]),
             sweep: sweep.clone(),
             problem,
             algorithm: spec,

@@ -256,7 +256,7 @@ impl Variant {
             let (Some(name), mut is_used) = (parameter(key), false) else {
                 continue;
             };
-            for (problem, spec) in &mut points {
+            for (problem, spec) in points.iter_mut().filter(|it| sweep.goal(&it.1).is_none()) {
                 let changed = spec.clone().with(name, value);
                 match sweep.registry.check(problem.collective(), &changed) {
                     Err(SpecError::UnknownParameter { .. }) => continue,
