@@ -1,5 +1,6 @@
 /* which_algorithm BYTES...: makes each collective at each size, checks the result, and prints the
  * algorithm that the MPI library ran. Unless NEVER_IN_PLACE is set, it checks them in place too.
+ * With UNEQUAL_JUNK, the ranks of MPI_Allgather then differ in the arguments that are ignored.
  * Link it with -rdynamic, so that the library calls the functions below in place of its own. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -103,6 +104,8 @@ int main(int argc, char **argv)
             const void *send = in_place ? MPI_IN_PLACE : own;
             int count = in_place ? 0 : n;
             MPI_Datatype type = in_place ? MPI_DATATYPE_NULL : MPI_BYTE;
+            if (in_place && function == 1 && rank % 2 && getenv("UNEQUAL_JUNK"))
+                count = 2 * n, type = MPI_BYTE;
             memset(all, 0, n * ranks);
             memcpy(all + rank * n, own, in_place ? n : 0);
             forget();

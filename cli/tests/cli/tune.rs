@@ -74,13 +74,10 @@ fn exports_state_sizes_as_each_library_means_them() {
     };
     // Bruck's fan-out is 2.
     assert_eq!(
-        numbers("bench.csv"),
+        numbers("bench.csv --size-rules allgather"),
         "2 0 1 8 2 0 2 2 0 1024 4 0 0 1 1 8 2 0 2 2 0 128 3 0 0"
     );
-    assert_eq!(
-        numbers("bench.csv --size-rules none"),
-        "2 0 1 8 1 0 0 0 0 1 1 8 1 0 0 0 0"
-    );
+    assert_eq!(numbers("bench.csv"), "2 0 1 8 1 0 0 0 0 1 1 8 1 0 0 0 0");
 
     // A gather's rule may depend on the size only on request.
     folder.write(

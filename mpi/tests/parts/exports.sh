@@ -14,10 +14,11 @@ gather,binomial,binomial,1,4,4096,1
 END
 
 declare variable= library=$("$work/which" --library)
-declare -a export=() settings=()
+declare -a export=() by_size=() settings=()
 case $library in
 'Open MPI'*)
     export=(--export openmpi)
+    by_size=(--size-rules allgather)
     settings=(OMPI_MCA_coll=^han OMPI_MCA_coll_tuned_use_dynamic_rules=1
         OMPI_MCA_coll_tuned_dynamic_rules_filename="$work/rules")
     ;;
@@ -34,7 +35,7 @@ MPICH*ch4:ucx*)
     ;;
 esac
 
-"$work/gatherkit" tune --measured "$work/times.csv" "${export[@]}" >"$work/rules"
+"$work/gatherkit" tune --measured "$work/times.csv" "${export[@]}" "${by_size[@]}" >"$work/rules"
 run 4 "${settings[@]}" "$work/which" 1023 1024 16383 16384
 for function in allgather allgatherv; do
     printed "^$function 1023 ring$"
@@ -47,6 +48,10 @@ if [[ $library == 'Open MPI'* ]]; then
     run 4 "${settings[@]}" NEVER_IN_PLACE=1 "$work/which" 1023 1024
     printed '^gather 1023 linear_sync$'
     printed '^gather 1024 binomial$'
+    # By default no rule depends on the size, which these ranks would each work out differently.
+    "$work/gatherkit" tune --measured "$work/times.csv" "${export[@]}" >"$work/rules" 2>"$work/err"
+    printed 'the choice is left to the library'
+    run 4 "${settings[@]}" UNEQUAL_JUNK=1 "$work/which" 1023
 fi
 
 # Without the rules it chooses otherwise.

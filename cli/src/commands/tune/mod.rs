@@ -27,7 +27,7 @@ enum Export {
 enum SizeRules {
     /// Safe whatever the program's arguments
     None,
-    /// Allgather and allgatherv
+    /// Allgather and allgatherv, if ranks in place give equal send arguments and send types have one size
     Allgather,
     /// Gather too, which breaks a gather whose root uses MPI_IN_PLACE
     All,
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", requires = "export")]
     base: Option<PathBuf>,
 
-    /// For --export openmpi: the collectives whose rules may depend on the size [default: allgather]
+    /// For --export openmpi: the collectives whose rules may depend on the size [default: none]
     #[arg(
         long,
         value_enum,
@@ -165,8 +165,8 @@ impl Args {
 
     fn size_rules(&self) -> tune::SizeRules {
         match self.size_rules {
-            Some(SizeRules::None) => tune::SizeRules::None,
-            Some(SizeRules::Allgather) | None => tune::SizeRules::Allgather,
+            Some(SizeRules::None) | None => tune::SizeRules::None,
+            Some(SizeRules::Allgather) => tune::SizeRules::Allgather,
             Some(SizeRules::All) => tune::SizeRules::All,
         }
     }
@@ -238,7 +238,17 @@ impl Outputs<'_> {
         written.and(match self.args.export {
             None => print(),
             Some(Export::Openmpi) => {
-                output::print(&tune::openmpi_rules_with(&rules, self.args.size_rules())?)
+                let text = tune::openmpi_rules_with(&rules, self.args.size_rules())?;
+                if self.args.size_rules.is_none()
+                    && text != tune::openmpi_rules_with(&rules, tune::SizeRules::All)?
+                {
+                    exit::warn(
+                        "where the winner depends on the size, the choice is left to the library: Open MPI's \
+                         ranks can size one call differently, and then hang. If your program rules that out, \
+                         see --size-rules",
+                    );
+                }
+                output::print(&text)
             }
             Some(Export::Mpich) => output::print(&tune::mpich_rules(&rules, &self.base)?),
         })

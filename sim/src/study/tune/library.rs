@@ -24,10 +24,10 @@ pub enum Library {
 #[non_exhaustive]
 pub enum SizeRules {
     /// None, which is safe whatever the arguments.
+    #[default]
     None,
     /// Allgather and allgatherv, in which either all ranks work in place or none does. It needs
     /// them to give the same ignored arguments, and allgatherv's send types to have one size.
-    #[default]
     Allgather,
     /// Gather too, for programs whose roots never work in place.
     All,
