@@ -81,7 +81,7 @@ impl Private {
         self.ranks
     }
 
-    /// Keeps it from ever being freed.
+    /// Keeps it from being freed when this is dropped.
     pub(crate) fn leak(&mut self) {
         self.leaked = true;
     }

@@ -41,9 +41,11 @@ macro_rules! checked {
 }
 pub(crate) use checked;
 
+pub(crate) const SUCCESS: c_int = ffi::MPI_SUCCESS as c_int;
+
 #[inline]
 pub(crate) fn check(function: &'static str, code: c_int) -> Result<(), MpiError> {
-    if code == ffi::MPI_SUCCESS as c_int {
+    if code == SUCCESS {
         Ok(())
     } else {
         Err(describe(function, code))

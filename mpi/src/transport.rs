@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gatherkit::schedule::Status;
-use gatherkit::transport::{Drivers, Hybrid, RawTransport, Ticket, TransportError};
+use gatherkit::transport::{Drivers, Hybrid, RawTransport, SharedMemory, Ticket, TransportError};
 use gatherkit::{Capabilities, Layout, Rank};
 use mpi::ffi::MPI_Comm;
 use mpi::topology::Communicator;
@@ -53,6 +53,16 @@ impl MpiTransport {
     #[doc(hidden)]
     pub fn private_communicator(&self) -> MPI_Comm {
         self.raw
+    }
+
+    /// Its shared memory, for the preload library's gathers.
+    #[doc(hidden)]
+    #[inline]
+    pub fn node(&mut self) -> Option<&mut SharedMemory> {
+        match &mut self.route {
+            Route::Messages(_) => None,
+            Route::Hybrid(both) => Some(both.node()),
+        }
     }
 }
 
@@ -124,11 +134,6 @@ unsafe impl RawTransport for MpiTransport {
     }
 
     #[inline]
-    fn try_send(&mut self, to: Rank, tag: u32, data: &[u8]) -> bool {
-        routed!(&mut self.route, try_send(to, tag, data))
-    }
-
-    #[inline]
     fn linger(&mut self, from: Rank, len: usize, spins: u32) {
         routed!(&mut self.route, linger(from, len, spins));
     }
@@ -142,6 +147,10 @@ unsafe impl RawTransport for MpiTransport {
     #[inline]
     fn progress(&mut self, complete: &mut Vec<Ticket>) -> Result<bool, TransportError> {
         routed!(&mut self.route, progress(complete))
+    }
+
+    fn take_stirred(&mut self) -> Option<Ticket> {
+        routed!(&mut self.route, take_stirred())
     }
 
     fn idle(&mut self, patience: Duration) -> Result<bool, TransportError> {

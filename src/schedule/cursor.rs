@@ -299,6 +299,7 @@ impl Cursor {
     }
 
     /// Goes back to before the first round, keeping its memory.
+    #[inline]
     pub fn rewind(&mut self) {
         self.next = 0;
         self.blocking = 0;

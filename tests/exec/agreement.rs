@@ -1,9 +1,16 @@
 //! Ranks that disagree all get an error that names the difference.
 
-use gatherkit::exec::{Call, Error};
-use gatherkit::{Collective, Registry, TuningRule, TuningTable};
+use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::support::{Case, on_threads};
+use gatherkit::exec::{Call, Communicator, Error};
+use gatherkit::transport::{Streams, Transport};
+use gatherkit::{Collective, Layout, Rank, Registry, TuningRule, TuningTable};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::support::{Case, Pipes, each, on_threads};
 
 /// Each rank in turn is the odd one out, with a plan and with a call that the others have cached.
 fn differ(usual: Call, odd: Call, words: &[&str]) {
@@ -94,28 +101,80 @@ fn on_tuning_even_where_it_selects_alike() {
     });
 }
 
+/// Calls that are repeated, left and taken up again, with one rank now and then out of step.
 #[test]
-fn a_message_sent_ahead_of_a_failed_check_reaches_no_later_call() {
-    for ranks in [2, 3] {
+fn a_check_that_travels_with_the_data_lets_no_difference_through() {
+    for ranks in [2, 3, 5] {
         on_threads(ranks, |comm| {
-            let mut output = vec![7u8; 9000];
-            for (salt, len) in [8, 37, 38, 200, 2000]
-                .into_iter()
-                .cycle()
-                .take(150)
-                .enumerate()
-            {
-                // Only a call that is repeated sends ahead, and it does so from its second time.
-                let case = Case::new(Collective::Allgather, "ring", vec![len; ranks]);
-                assert!(case.check(&comm, salt) && case.check(&comm, salt + 1));
-                let own = len + usize::from(comm.rank().index() == salt % ranks);
-                let odd = Call::allgather(own).algorithm("ring");
-                let call = if own == len { case.call() } else { odd };
-                assert!(comm.run(&call, &vec![0; own], &mut output).is_err());
+            let (mut random, mut output) = (ChaCha8Rng::seed_from_u64(1), vec![7u8; 20_000]);
+            let mut cases = Vec::from_iter((0..40).map(|index| {
+                let most = [8, 200, 2000, 3000][index % 4];
+                let counts = (0..ranks).map(|_| random.random_range(0..=most)).collect();
+                let mut case = Case::new(Collective::ALL[index / 4 % 2], "auto", counts);
+                case.lay_out((0..ranks).rev(), index % 3);
+                (case.root, case.in_place) = ((index % ranks) as u32, index % 5 == 0);
+                case
+            }));
+            for salt in 0..250 {
+                let (near, far) = (random.random_range(0..3), random.random_range(0..40));
+                cases.swap(0, if salt % 3 == 0 { far } else { near });
+                for turn in 0..random.random_range(1..5) {
+                    assert!(cases[0].check(&comm, salt + turn));
+                }
+                let is_odd = comm.rank().index() == salt % ranks;
+                let case = &cases[usize::from(is_odd)];
+                let input = vec![0; case.counts[comm.rank().index()]];
+                match random.random_range(0..6) {
+                    0 => comm.barrier().unwrap(),
+                    1 => assert!(comm.run(&case.call(), &input, &mut output).is_err()),
+                    2 if is_odd => assert!(comm.barrier().is_err()),
+                    2 => assert!(comm.run(&case.call(), &input, &mut output).is_err()),
+                    _ => {}
+                }
             }
             assert!(output.iter().all(|&byte| byte == 7));
         });
     }
+}
+
+/// Counts the writes of a stream, each of which is one small message.
+struct Counted<'a>(Pipes, &'a AtomicUsize);
+
+impl Transport for Counted<'_> {
+    fn rank(&self) -> Rank {
+        self.0.rank()
+    }
+
+    fn layout(&self) -> Layout {
+        self.0.layout()
+    }
+
+    fn write(&mut self, to: Rank, bytes: &[u8]) -> io::Result<usize> {
+        self.1.fetch_add(1, Relaxed);
+        self.0.write(to, bytes)
+    }
+
+    fn read(&mut self, from: Rank, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(from, buffer)
+    }
+}
+
+#[test]
+fn a_small_allgather_that_is_repeated_has_no_more_messages_than_its_plan() {
+    each(
+        Pipes::connect(&Layout::block(8, 1).unwrap(), 1 << 16),
+        |pipes| {
+            let (writes, mut all) = (AtomicUsize::new(0), [0u64; 8]);
+            let comm = Communicator::new(Streams::new(Counted(pipes, &writes)));
+            let mut plan = comm.plan(&Call::allgather(1)).unwrap();
+            comm.allgather(&[1], &mut all).unwrap();
+            writes.store(0, Relaxed);
+            plan.run(&[1], &mut all).unwrap();
+            let planned = writes.swap(0, Relaxed);
+            comm.allgather(&[1], &mut all).unwrap();
+            assert!(planned > 0 && writes.load(Relaxed) == planned);
+        },
+    );
 }
 
 #[test]

@@ -174,6 +174,48 @@ fn a_timeout_does_not_count_a_message_that_moves() {
     }
 }
 
+/// Each look finds that the awaited message has moved, or the one that it is queued behind.
+#[test]
+fn a_timeout_does_not_count_a_message_that_moves_while_other_runs_start() {
+    fn beside<T: RawTransport>(ends: Vec<T>, len: usize) {
+        let timeout = Duration::from_micros(200);
+        let comms = (ends.into_iter()).map(|end| Communicator::new(end).with_checks(false));
+        let comms = Vec::from_iter(comms.map(|comm| comm.with_timeout(timeout)));
+        let round = |len, salt| comms.iter().map(move |comm| start(comm, len, salt));
+        let (mut awaited, mut later) = (Vec::from_iter(round(len, 0)), Vec::new());
+        awaited.extend(round(len, 1));
+        for turn in 0.. {
+            awaited.retain_mut(|request| !request.test().unwrap());
+            if awaited.is_empty() {
+                assert!(turn > 16, "it did not outlast a timeout");
+                return;
+            }
+            later.extend(round(8, 2));
+            sleep(timeout);
+        }
+    }
+    beside(pipes(2, 1000), LEN);
+    with_nodes(&[0, 0], None, |ends| beside(ends, 6 << 20));
+}
+
+#[test]
+fn a_local_plan_does_not_wait_behind_a_collective_call() {
+    let built = std::sync::Barrier::new(2);
+    on_threads(2, |comm| {
+        thread::scope(|scope| {
+            if comm.rank().index() == 0 {
+                scope.spawn(|| comm.barrier().unwrap());
+                sleep(Duration::from_millis(10));
+                comm.plan_local::<u8>(&Call::allgather(1)).unwrap();
+            }
+            built.wait();
+        });
+        if comm.rank().index() == 1 {
+            comm.barrier().unwrap();
+        }
+    });
+}
+
 #[test]
 fn a_timeout_ends_a_wait_while_other_runs_go_on() {
     let ends = transport::threads(2).unwrap().into_iter();

@@ -1,9 +1,9 @@
-//! `speed auto`, `speed barrier` or `speed overhead`, on two pinned ranks. `mpi/scripts/speed` runs it.
+//! The parts of `mpi/scripts/speed` that are written in Rust, on two pinned ranks.
 
 mod overhead;
 
 use gatherkit::bench::Bench;
-use gatherkit::exec::Communicator;
+use gatherkit::exec::{Call, Communicator};
 use gatherkit::{Collective, Problem, Spec};
 use gatherkit_mpi::{MpiTransport, NativeCollectives};
 use mpi::topology::{Communicator as _, SimpleCommunicator};
@@ -14,8 +14,30 @@ fn main() {
     match (world.size(), std::env::args().nth(1).as_deref()) {
         (2, Some("auto")) => auto(&world, false),
         (2, Some("barrier")) => auto(&world, true),
+        (2, Some("checks")) => checks(&world),
         (2, Some("overhead")) => overhead::run(&world),
         _ => eprintln!("run mpi/scripts/speed, which starts this on two ranks"),
+    }
+}
+
+/// One-line allgathers beside a plan, back to back.
+fn checks(world: &SimpleCommunicator) {
+    const CALLS: usize = 200;
+    let comm = Communicator::new(MpiTransport::new(world).unwrap());
+    for len in [8, 256, 1 << 10, 4 << 10, 64 << 10] {
+        let (input, mut output) = (vec![1u8; len], vec![0; 2 * len]);
+        let mut plan = comm.plan(&Call::allgather(len)).unwrap();
+        let times = overhead::medians(world, 41, |variant| match variant {
+            0 => (0..CALLS).for_each(|_| comm.allgather(&input, &mut output).unwrap()),
+            _ => (0..CALLS).for_each(|_| plan.run(&input, &mut output).unwrap()),
+        });
+        let [checked, planned] = times.map(|time| time / CALLS as f64);
+        if world.rank() == 0 {
+            let ratio = checked / planned;
+            println!(
+                "allgather {len:>7} bytes: {checked:7.3} us, plan {planned:7.3} us, ratio {ratio:.3}"
+            );
+        }
     }
 }
 

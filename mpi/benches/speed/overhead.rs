@@ -86,7 +86,11 @@ fn by_hand(
 }
 
 /// The median time in microseconds of each of two variants, which take turns at going first.
-fn medians(world: &SimpleCommunicator, samples: usize, mut run: impl FnMut(usize)) -> [f64; 2] {
+pub(crate) fn medians(
+    world: &SimpleCommunicator,
+    samples: usize,
+    mut run: impl FnMut(usize),
+) -> [f64; 2] {
     let mut times = [vec![0.0; samples], vec![0.0; samples]];
     for turn in 0..2 * samples {
         let variant = turn.div_ceil(2) % 2;

@@ -118,8 +118,6 @@ impl Messages {
         if mem::replace(&mut self.farewells.said, true) || mpi::environment::is_finalized() {
             return;
         }
-        // A freed communicator's context is reused, and would inherit our stray messages.
-        self.comm.leak();
         if let Err(reason) = self.withdraw()
             && self.lent().next().is_some()
         {
@@ -134,14 +132,12 @@ impl Messages {
         self.forget_requests();
     }
 
-    /// Clears away what failed peers have sent, before the end. Intel MPI ends the job if a
-    /// communicator is freed with a message waiting.
-    pub(super) fn sweep(&mut self) {
-        let swept = self.discard_arrivals();
-        if swept.is_err() || !self.requests.is_empty() || !self.farewells.left.is_empty() {
-            self.comm.leak();
-        }
+    /// Clears away what failed peers have sent, before the end. Returns whether every message of
+    /// this rank's has been counted.
+    pub(super) fn sweep(&mut self) -> bool {
+        let swept = self.discard_arrivals().is_ok() && self.requests.is_empty();
         self.forget_requests();
+        swept && !self.farewells.said && !self.farewells.has_anyone_left()
     }
 
     /// No live request may have a buffer of the caller's.

@@ -2,11 +2,13 @@
 
 mod farewell;
 mod polling;
+mod retirement;
+mod starting;
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
+use std::io;
 use std::time::Duration;
-use std::{io, ptr};
 
 use gatherkit::schedule::Status;
 use gatherkit::transport::{Drivers, RawTransport, Ticket, TransportError};
@@ -17,13 +19,6 @@ use mpi::ffi::{self, MPI_Request, MPI_Status};
 use self::farewell::Farewells;
 use crate::communicator::Private;
 use crate::error::{MpiError, checked};
-
-/// MPI counts are 32-bit, so a longer message goes as pieces of this size. The last piece is
-/// always shorter, even if that makes it empty, so that a difference in length cannot hide.
-const PIECE: usize = 1 << 30;
-
-/// Up to this size a send is usually over at once, and a copy that follows a receive can wait.
-const SMALL: usize = 2 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Side {
@@ -64,6 +59,8 @@ pub(crate) struct Messages {
     /// Whether the next receive needs no such care, and whether none does.
     vouched: bool,
     trusting: bool,
+    /// The messages sent less those received.
+    balance: i64,
     /// Counts polls, so that each looks at another part of a long list.
     polls: usize,
     drivers: Drivers,
@@ -83,21 +80,25 @@ impl Messages {
     /// # Safety
     /// If it is `trusting`, no message is longer than its receive.
     pub(crate) unsafe fn new(
-        comm: Private,
+        mut comm: Private,
         layout: Layout,
         key: u64,
         trusting: bool,
     ) -> Result<Self, MpiError> {
+        let farewells = Farewells::new(key)?;
+        retirement::enrol(comm.raw())?;
+        comm.leak();
         Ok(Self {
             drivers: match mpi::environment::threading_support() {
                 Threading::Multiple => Drivers::Process,
                 _ => Drivers::Thread,
             },
             unmatched: VecDeque::new(),
-            vouched: trusting,
+            vouched: false,
+            balance: 0,
             trusting,
             polls: 0,
-            farewells: Farewells::new(key)?,
+            farewells,
             comm,
             layout,
             requests: Vec::new(),
@@ -109,149 +110,13 @@ impl Messages {
         })
     }
 
-    /// # Safety
-    /// As for [`RawTransport::send`] or [`RawTransport::recv`].
-    #[inline(always)]
-    unsafe fn start(
-        &mut self,
-        side: Side,
-        ticket: Ticket,
-        peer: Rank,
-        tag: u32,
-        data: *mut [u8],
-    ) -> Result<Status, TransportError> {
-        let tests = match side {
-            Side::Send => 1,
-            Side::Recv => std::mem::take(&mut self.linger),
-        };
-        let wary = side == Side::Recv && !std::mem::replace(&mut self.vouched, self.trusting);
-        if data.len() > SMALL || self.stand_ins.is_some() || wary {
-            // SAFETY: the caller's promise.
-            return unsafe { self.start_pieces(side, wary, ticket, peer, tag, data) };
-        }
-        // A small message that ends here needs no record, which is most of what we add to its time.
-        // SAFETY: the caller's promise. The request is tracked unless it has ended.
-        let request = unsafe { self.request(side, peer, tag as c_int, data) };
-        let mut request = request.map_err(|error| failure(Some(peer), error))?;
-        let (mut ended, mut outcome) = (0, Ok(()));
-        for _ in 0..tests {
-            let mut status = blank_status();
-            // SAFETY: the request is live, and the pointers are to locals.
-            outcome = unsafe { checked!(MPI_Test(&mut request, &mut ended, &mut status)) };
-            if outcome.is_err() {
-                break;
-            } else if ended != 0 {
-                return check_length(side, peer, data.len(), &status).map(|()| Status::Done);
-            }
-        }
-        let piece = Piece {
-            ticket,
-            peer,
-            side,
-            split: false,
-            data,
-            stand_in: None,
-        };
-        self.track(request, piece);
-        outcome.map_err(|error| failure(Some(peer), error))?;
-        Ok(Status::Pending)
-    }
-
-    /// # Safety
-    /// As for [`start`](Self::start).
-    unsafe fn start_pieces(
-        &mut self,
-        side: Side,
-        wary: bool,
-        ticket: Ticket,
-        peer: Rank,
-        tag: u32,
-        data: *mut [u8],
-    ) -> Result<Status, TransportError> {
-        if self.farewells.are_said() {
-            return Err(TransportError::aborted());
-        }
-        for offset in (0..data.len() / PIECE + 1).map(|piece| piece * PIECE) {
-            let start = data.cast::<u8>().wrapping_add(offset);
-            let data_of_piece =
-                ptr::slice_from_raw_parts_mut(start, PIECE.min(data.len() - offset));
-            let piece = Piece {
-                ticket,
-                peer,
-                side,
-                split: data.len() >= PIECE,
-                data: data_of_piece,
-                // SAFETY: the caller's promise.
-                stand_in: unsafe { self.stand_in(side, data_of_piece) },
-            };
-            if wary {
-                self.unmatched.push_back((piece, tag as c_int));
-                continue;
-            }
-            // SAFETY: the caller's promise.
-            unsafe { self.post(piece, tag as c_int) }
-                .map_err(|error| failure(Some(peer), error))?;
-        }
-        Ok(Status::Pending)
-    }
-
-    /// # Safety
-    /// For a send, `data` is readable.
-    #[inline]
-    unsafe fn stand_in(&mut self, side: Side, data: *const [u8]) -> Option<Vec<u8>> {
-        let mut buffer = self.stand_ins.as_mut()?.pop().unwrap_or_default();
-        buffer.clear();
-        match side {
-            // SAFETY: the caller's promise.
-            Side::Send => buffer.extend_from_slice(unsafe { &*data }),
-            Side::Recv => buffer.reserve(data.len()),
-        }
-        Some(buffer)
-    }
-
-    /// # Safety
-    /// The piece's stand-in has room for its data. With none, the data is lent to MPI.
-    #[inline]
-    unsafe fn post(&mut self, mut piece: Piece, tag: c_int) -> Result<(), MpiError> {
-        let buffer = match &mut piece.stand_in {
-            Some(buffer) => ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr(), piece.data.len()),
-            None => piece.data,
-        };
-        // SAFETY: the buffer stays until the request ends, or is leaked by `abort`.
-        let request = unsafe { self.request(piece.side, piece.peer, tag, buffer) }?;
-        self.track(request, piece);
-        Ok(())
-    }
-
-    /// # Safety
-    /// `buffer` is at most a [`PIECE`], and is MPI's until the request ends.
-    #[inline(always)]
-    unsafe fn request(
-        &self,
-        side: Side,
-        peer: Rank,
-        tag: c_int,
-        buffer: *mut [u8],
-    ) -> Result<MPI_Request, MpiError> {
-        let (len, peer, buffer) = (buffer.len() as c_int, peer.get() as c_int, buffer.cast());
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (byte, comm) = (ffi::RSMPI_UINT8_T, self.comm.raw());
-            let mut request = ffi::RSMPI_REQUEST_NULL;
-            match side {
-                Side::Send => checked!(MPI_Isend(buffer, len, byte, peer, tag, comm, &mut request)),
-                Side::Recv => checked!(MPI_Irecv(buffer, len, byte, peer, tag, comm, &mut request)),
-            }?;
-            Ok(request)
-        }
-    }
-
     fn pending(&self) -> impl Iterator<Item = &Piece> {
         self.pieces
             .iter()
             .chain(self.unmatched.iter().map(|(piece, _)| piece))
     }
 
+    #[inline]
     fn track(&mut self, request: MPI_Request, piece: Piece) {
         self.requests.push(request);
         self.pieces.push(piece);
@@ -396,7 +261,8 @@ impl Drop for Messages {
             self.abort();
         }
         if !mpi::environment::is_finalized() {
-            self.sweep();
+            let is_clean = self.sweep();
+            retirement::retire(self.comm.raw(), is_clean.then_some(self.balance));
         }
     }
 }

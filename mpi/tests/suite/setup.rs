@@ -6,7 +6,7 @@ use gatherkit::{Node, Rank};
 use gatherkit_mpi::{MpiError, MpiTransport};
 use mpi::raw::AsRaw;
 use mpi::topology::{Color, Communicator as _, SimpleCommunicator};
-use mpi::traits::{CommunicatorCollectives, Source};
+use mpi::traits::{CommunicatorCollectives, Destination, Source};
 
 use crate::case::Nodes;
 
@@ -18,7 +18,9 @@ pub(crate) fn run(world: &SimpleCommunicator) {
     the_application_sees_none_of_our_messages(world);
     transports_outlive_their_communicator_and_drop_in_any_order(world);
     plans_in_flight_together_do_not_mix(world);
+    dropped_transports_give_their_contexts_back();
     if world.size() > 1 {
+        a_late_message_reaches_no_later_communicator(world);
         ranks_must_agree_on_shared_memory(world);
         an_intercommunicator_is_refused(world);
     }
@@ -65,6 +67,32 @@ fn transports_outlive_their_communicator_and_drop_in_any_order(world: &SimpleCom
         assert!(all.iter().copied().eq(0..world.size()));
     }
     comms.rotate_left(world.rank() as usize % 3);
+}
+
+/// MPICH has 2,048.
+fn dropped_transports_give_their_contexts_back() {
+    for _ in 0..2100 {
+        drop(MpiTransport::new(&SimpleCommunicator::self_comm()).unwrap());
+    }
+}
+
+/// Rank 1 sends to a root that has dropped its transport and made other communicators since.
+fn a_late_message_reaches_no_later_communicator(world: &SimpleCommunicator) {
+    let comm = Nodes::MessagesOnly.join(world).with_checks(false);
+    let (kept, mut later) = ((world.rank() == 1).then_some(comm), Vec::new());
+    if world.rank() == 0 {
+        later.extend((0..8).map(|_| SimpleCommunicator::self_comm().duplicate()));
+    }
+    world.barrier();
+    if let Some(comm) = kept {
+        let call = Call::gather(1, 0).algorithm("linear");
+        comm.run(&call, &[1u8], &mut []).unwrap();
+        world.process_at_rank(0).send(&0u8);
+    } else if world.rank() == 0 {
+        world.process_at_rank(1).receive::<u8>();
+    }
+    let has_message = |comm: &SimpleCommunicator| comm.any_process().immediate_probe().is_some();
+    assert!(!later.iter().any(has_message));
 }
 
 fn plans_in_flight_together_do_not_mix(world: &SimpleCommunicator) {

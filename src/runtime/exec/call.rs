@@ -127,7 +127,7 @@ impl Key {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn matches(&self, call: &Call, element: usize) -> bool {
         (self.shape, self.element) == (call.shape, element)
             && self.counts.iter().eq(call.counts)

@@ -3,9 +3,8 @@
 use super::Error;
 use super::agree::{Claim, agree};
 use super::call::Call;
-use super::confirm::{Confirmed, NO_STAMP, confirm};
+use super::confirm::{NO_STAMP, confirm};
 use super::engine::Slot;
-use super::issuer::Note;
 use super::planner::{CALL, Planner};
 use super::program::Buffers;
 use super::session::Session;
@@ -24,7 +23,7 @@ pub(super) fn plan<T: RawTransport>(
         let terms = planner.terms("a new plan", session.transport(), call, element, schedule);
         let ready = program.as_ref().map_err(Error::clone);
         let ready = ready.map(|program| Claim::new(terms.hash(), program.digest()));
-        confirm(session, &planner.team, NO_STAMP, None)?;
+        confirm(session, planner, NO_STAMP)?;
         agree(session, &planner.team, ready, |_| terms)?;
     }
     let (program, channel) = (program?, planner.next_channel());
@@ -38,50 +37,71 @@ pub(super) fn allgather<T: RawTransport, E: bytemuck::Pod>(
     input: &[E],
     output: &mut [E],
 ) -> Result<(), Error> {
-    let (checks, mut buffers) = (planner.checks(), Buffers::new(input, output));
+    let (checks, buffers) = (planner.checks(), Buffers::new(input, output));
     planner.set_checks(session, true);
     let call = Call::allgather(input.len());
-    let slot = prepare(session, planner, &call, size_of::<E>(), &mut buffers);
     // SAFETY: the slices are borrowed throughout, and outlive this guard.
-    let outcome =
-        slot.and_then(|slot| session.guarded(|session| unsafe { session.run(slot, &buffers) }));
+    let outcome = session
+        .guarded(|session| unsafe { run(session, planner, &call, size_of::<E>(), &buffers) });
     planner.set_checks(session, checks);
     outcome
 }
 
-/// The program for a call that is about to run.
+/// Runs a call once.
 ///
-/// A cached call is checked too: another rank may have changed its mind, and would wait in an
-/// agreement that this one skipped.
-#[inline]
-pub(super) fn prepare<T: RawTransport>(
+/// # Safety
+///
+/// As for [`Session::run`].
+#[inline(always)]
+pub(super) unsafe fn run<T: RawTransport>(
     session: &mut Session<T>,
     planner: &mut Planner,
     call: &Call,
     element: usize,
-    buffers: &mut Buffers,
-) -> Result<Slot, Error> {
-    let found = planner.fetch(session, call, element);
-    if !planner.checks() {
-        return found;
-    }
-    let (team, mut stamp, mut opening) = (&*planner.team, NO_STAMP, None);
-    if let Ok(slot) = found
-        && let program = &session.flight(slot).program
-        && program.check(buffers).is_ok()
-    {
-        stamp = planner.newest().stamp;
-        let data = program.opening(buffers).filter(|_| stamp != NO_STAMP);
-        // SAFETY: the span is checked against the buffers, which nothing writes yet.
-        opening = data.map(|data| unsafe { &*data });
-    }
-    let Some(Confirmed { opening_sent, note }) = confirm(session, team, stamp, opening)? else {
-        return agree_anew(session, planner, (call, element), found, buffers);
+    buffers: &Buffers,
+) -> Result<(), Error> {
+    let mut slot = match planner.fetch(session, call, element) {
+        Ok(slot) => slot,
+        Err(error) => return refuse(session, planner, (call, element), error, buffers),
     };
-    let slot = planner.newest().slot;
-    buffers.opening_sent = opening_sent;
-    session.flight(slot).program.accept(note);
-    Ok(slot)
+    // A cached call is checked too: another rank may have changed its mind, and would wait in an
+    // agreement that this one skipped.
+    if planner.checks() {
+        let fits = session.flight(slot).program.fits(buffers);
+        let stamp = if fits {
+            planner.newest().stamp
+        } else {
+            NO_STAMP
+        };
+        let is_confirmed = match planner.shuttle.expects(stamp) {
+            // SAFETY: the caller's promise, and the stamp is this call's alone.
+            true if unsafe { planner.shuttle.ride(session, buffers) }? => return Ok(()),
+            true => false,
+            false => confirm(session, planner, stamp)?,
+        };
+        if !is_confirmed {
+            slot = agree_anew(session, planner, (call, element), Ok(slot), buffers)?;
+        }
+        planner.observe_newest();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { session.run(slot, buffers) }
+}
+
+/// Fails, and with checks has the other ranks fail too.
+#[cold]
+fn refuse<T: RawTransport>(
+    session: &mut Session<T>,
+    planner: &mut Planner,
+    call: (&Call, usize),
+    error: Error,
+    buffers: &Buffers,
+) -> Result<(), Error> {
+    if !planner.checks() {
+        return Err(error);
+    }
+    confirm(session, planner, NO_STAMP)?;
+    agree_anew(session, planner, call, Err(error), buffers).map(drop)
 }
 
 #[cold]
@@ -99,7 +119,5 @@ fn agree_anew<T: RawTransport>(
         let schedule = slot.map(|slot| engine.schedule(slot));
         planner.terms(CALL, engine.transport(), call, element, schedule)
     })?;
-    let slot = planner.stamp_newest();
-    session.flight(slot).program.accept(Note::EMPTY);
-    Ok(slot)
+    Ok(planner.stamp_newest())
 }

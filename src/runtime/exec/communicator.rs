@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::agree::{Claim, agree};
 use super::confirm::{BARRIER, NO_STAMP, confirm};
 use super::control::{Purpose, Transfer, UNCHECKED};
-use super::planner::Planner;
+use super::planner::{self, Planner};
 use super::program::Buffers;
 use super::session::{Session, Shared};
 use super::team::Team;
@@ -29,6 +29,8 @@ use crate::{Layout, Problem, Rank, Registry, Schedule};
 pub struct Communicator<T: RawTransport> {
     pub(super) shared: Shared<T>,
     pub(super) team: Arc<Team>,
+    /// The planner has it too, but is away during a collective call.
+    pub(super) registry: Registry,
 }
 
 impl<T: RawTransport> Communicator<T> {
@@ -36,12 +38,17 @@ impl<T: RawTransport> Communicator<T> {
     pub fn new(transport: T) -> Self {
         let team = Arc::new(Team::whole(&transport));
         let shared = Shared::new(transport, Arc::clone(&team));
-        Self { shared, team }
+        Self {
+            shared,
+            team,
+            registry: Registry::builtin(),
+        }
     }
 
     /// Uses these algorithms and this tuning instead of the built-in ones.
     #[must_use]
-    pub fn with_registry(self, registry: Registry) -> Self {
+    pub fn with_registry(mut self, registry: Registry) -> Self {
+        self.registry = registry.clone();
         self.set(|session, planner| planner.set_registry(session, registry))
     }
 
@@ -54,7 +61,7 @@ impl<T: RawTransport> Communicator<T> {
     }
 
     /// Says whether the ranks check that they agree, which by default they do for each new plan
-    /// and each one-line call, in ⌈log2 p⌉ small messages. All ranks must choose alike. Without
+    /// and each one-line call, in ⌈log2 p⌉ small messages or along with small blocks. All ranks must choose alike. Without
     /// checks a disagreement can hang or give wrong data, as in MPI. Memory stays safe.
     #[must_use]
     pub fn with_checks(self, checks: bool) -> Self {
@@ -97,8 +104,10 @@ impl<T: RawTransport> Communicator<T> {
         &self,
         work: impl FnOnce(&mut Session<T>, &mut Planner) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        self.shared
-            .with(|session| session.in_turn(self.team.seat, work))
+        self.shared.with(
+            #[inline(always)]
+            |session| session.in_turn(self.team.seat, work),
+        )
     }
 
     /// This rank.
@@ -220,11 +229,10 @@ impl<T: RawTransport> Communicator<T> {
     /// different calls are kept, so a call that comes again allocates nothing.
     #[inline]
     pub fn run<E: Pod>(&self, call: &Call, input: &[E], output: &mut [E]) -> Result<(), Error> {
-        let mut buffers = Buffers::new(input, output);
-        self.in_turn(|session, planner| {
-            let slot = checked::prepare(session, planner, call, size_of::<E>(), &mut buffers)?;
-            // SAFETY: the slices are borrowed throughout.
-            unsafe { session.run(slot, &buffers) }
+        let buffers = Buffers::new(input, output);
+        // SAFETY: the slices are borrowed throughout.
+        self.in_turn(|session, planner| unsafe {
+            checked::run(session, planner, call, size_of::<E>(), &buffers)
         })
     }
 
@@ -240,12 +248,13 @@ impl<T: RawTransport> Communicator<T> {
 
     /// Builds a plan alone, with no check that the other ranks agree. Each rank may build and drop
     /// such plans whenever it likes, but all must run them one at a time and in the same order.
-    /// Building one waits for a collective call that another thread is making on this communicator.
     /// A disagreement does what it does [without checks](Self::with_checks).
     pub fn plan_local<E: Pod>(&self, call: &Call) -> Result<Plan<E, T>, Error> {
-        let slot = self.in_turn(|session, planner| {
-            let program = planner.program(session.transport(), call, size_of::<E>())?;
-            Ok(session.insert(program, planner.channel(UNCHECKED)))
+        let (registry, team) = (&self.registry, &self.team);
+        let slot = self.shared.with(|session| {
+            let program =
+                planner::program(registry, team, session.transport(), call, size_of::<E>());
+            program.map(|program| session.insert(program, team.channel(UNCHECKED)))
         })?;
         Ok(Plan::new(self.shared.clone(), slot))
     }
@@ -253,9 +262,9 @@ impl<T: RawTransport> Communicator<T> {
     /// Waits until every rank has called it.
     pub fn barrier(&self) -> Result<(), Error> {
         self.in_turn(
-            |session, _| match confirm(session, &self.team, BARRIER, None)? {
-                Some(_) => Ok(()),
-                None => agree(session, &self.team, Ok(Claim::new(BARRIER, 0)), |_| {
+            |session, planner| match confirm(session, planner, BARRIER)? {
+                true => Ok(()),
+                false => agree(session, &self.team, Ok(Claim::new(BARRIER, 0)), |_| {
                     Terms::new("a barrier")
                 }),
             },
@@ -302,8 +311,8 @@ impl<T: RawTransport> Communicator<T> {
     /// Succeeds on all ranks if all are `ready` and have the same terms, and else fails on all.
     pub(crate) fn agree(&self, terms: Terms, ready: Result<(), Error>) -> Result<(), Error> {
         let ready = ready.map(|()| Claim::new(terms.hash(), 0));
-        self.in_turn(|session, _| {
-            confirm(session, &self.team, NO_STAMP, None)?;
+        self.in_turn(|session, planner| {
+            confirm(session, planner, NO_STAMP)?;
             agree(session, &self.team, ready, |_| terms)
         })
     }
@@ -317,7 +326,7 @@ impl<T: RawTransport> Communicator<T> {
     }
 
     pub(crate) fn registry(&self) -> Result<Registry, Error> {
-        self.in_turn(|_, planner| Ok(planner.registry().clone()))
+        Ok(self.registry.clone())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::error::Blame;
 use super::issuer::copy_while_polling;
+use super::stall::Age;
 use super::team::{Team, senders_tag};
 use crate::Rank;
 use crate::schedule::{Status, Tag};
@@ -25,14 +26,10 @@ pub(super) const fn first_tag(channel: Channel) -> u32 {
     channel * Tag::LIMIT as u32
 }
 
-const EARLY_TAG: u32 = first_tag(AGREED) + Tag::DATA.get() as u32;
-
 /// One thing that such a round does.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Transfer {
     Send(Rank, *const [u8]),
-    /// A call's first message, sent only if that can be done at once.
-    Early(Rank, *const [u8]),
     Receive(Rank, *mut [u8]),
     Copy(*const [u8], *mut u8),
 }
@@ -45,8 +42,6 @@ pub(super) enum Purpose {
     Agreement(usize),
     /// Telling each other why that failed.
     Explanation(usize),
-    /// Taking an [early](Transfer::Early) message of a call that did not go ahead.
-    Discard,
     /// A round that the caller wrote.
     #[default]
     Exchange,
@@ -58,8 +53,7 @@ pub(super) struct Control {
     /// The peer of each message, while it is pending.
     peers: Vec<Option<Rank>>,
     outstanding: usize,
-    /// Whether the last round sent an [early](Transfer::Early) message.
-    pub(super) sent_early: bool,
+    pub(super) age: Age,
 }
 
 impl Control {
@@ -81,14 +75,12 @@ impl Control {
     ) -> Result<(), TransportError> {
         self.purpose = purpose;
         self.peers.clear();
-        self.sent_early = false;
         let tag = team.tags.start
             + match purpose {
                 Purpose::Confirmation(_) => 0,
                 Purpose::Agreement(_) => 3,
                 Purpose::Exchange => 1,
                 Purpose::Explanation(_) => 2,
-                Purpose::Discard => EARLY_TAG,
             };
         let mut transfers = transfers.into_iter();
         while let Some(transfer) = transfers.next() {
@@ -111,11 +103,6 @@ impl Control {
                             transport.linger(from, data.len(), spins);
                         }
                         transport.recv(ticket, from, senders_tag(&team.shifts, from, tag), data)?
-                    }
-                    Transfer::Early(to, data) => {
-                        self.sent_early =
-                            transport.try_send(to, team.tags.start + EARLY_TAG, &*data);
-                        continue;
                     }
                     Transfer::Copy(from, to) => {
                         copy_while_polling(from, to, self.outstanding, transport, complete)?;
@@ -154,7 +141,7 @@ impl Control {
             Purpose::Confirmation(step) | Purpose::Agreement(step) | Purpose::Explanation(step) => {
                 (step, "the ranks' agreement")
             }
-            Purpose::Exchange | Purpose::Discard => (0, "an exchange"),
+            Purpose::Exchange => (0, "an exchange"),
         };
         let (peer, during) = (Some(peer), format!("{what}, waiting for rank {peer}"));
         Some(Blame {

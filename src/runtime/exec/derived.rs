@@ -40,7 +40,7 @@ impl<T: RawTransport> Communicator<T> {
             let mut all = vec![[0; 3]; self.ranks()];
             // Wrong tags would pair any two messages, so this is checked whatever the setting.
             let ready = place.as_ref().map(|_| Claim::new(SPLIT, 0));
-            confirm(session, &self.team, NO_STAMP, None)?;
+            confirm(session, planner, NO_STAMP)?;
             agree(
                 session,
                 &self.team,
@@ -61,8 +61,12 @@ impl<T: RawTransport> Communicator<T> {
             session.seat(planner.for_team(Arc::clone(&team)));
             Ok(team)
         })?;
-        let shared = self.shared.clone();
-        Ok(Self { shared, team })
+        let (shared, registry) = (self.shared.clone(), self.registry.clone());
+        Ok(Self {
+            shared,
+            team,
+            registry,
+        })
     }
 
     /// Takes this rank's turn in a call or a new plan that it cannot join, so that the others get

@@ -1,10 +1,10 @@
 //! Turns a round's operations into real messages and copies.
 
-use std::ptr;
-use std::sync::Arc;
+use std::ops::Range;
+use std::{mem, ptr};
 
 use super::team::{Team, senders_tag};
-use crate::schedule::{Backend, SetId, Span, Status, Tag, Token};
+use crate::schedule::{Gate, Op, Span, Status, Tag, Token};
 use crate::transport::{RawTransport, Ticket, TransportError};
 use crate::{Rank, Schedule};
 
@@ -20,53 +20,6 @@ pub(super) struct Port<'a, T> {
     pub(super) spins: u32,
     /// Whether the receives may be [vouched for](RawTransport::vouch).
     pub(super) is_agreed: bool,
-}
-
-/// A message of a [confirmation](super::confirm), as long as one line of shared memory holds: a
-/// stamp, a byte for what follows, and perhaps a call's first message.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Note(pub(super) [u8; 46]);
-
-impl Note {
-    pub(super) const EMPTY: Self = Self([0; 46]);
-    /// Where that byte is. It is the message's length, zero for none, or `TOO_LONG`.
-    const LENGTH: usize = 8;
-    const TOO_LONG: u8 = u8::MAX;
-
-    #[inline]
-    pub(super) fn new(stamp: u64, opening: Option<&[u8]>) -> Self {
-        let (mut note, data) = (Self::EMPTY, opening.unwrap_or_default());
-        note.0[..Self::LENGTH].copy_from_slice(&stamp.to_le_bytes());
-        note.0[Self::LENGTH] = match note.0[Self::LENGTH + 1..].get_mut(..data.len()) {
-            Some(room) => {
-                room.copy_from_slice(data);
-                data.len() as u8
-            }
-            None => Self::TOO_LONG,
-        };
-        note
-    }
-
-    #[inline]
-    pub(super) fn stamp(&self) -> u64 {
-        u64::from_le_bytes(
-            *self
-                .0
-                .first_chunk()
-                .expect("a note is longer than its stamp"),
-        )
-    }
-
-    /// Whether the sender tries to send its first message beside it.
-    #[inline]
-    pub(super) fn announces(&self) -> bool {
-        self.0[Self::LENGTH] == Self::TOO_LONG
-    }
-
-    #[inline]
-    pub(super) fn carries(&self) -> bool {
-        self.0[Self::LENGTH] > 0 && !self.announces()
-    }
 }
 
 /// The bytes of `span`, given where each buffer starts.
@@ -92,143 +45,236 @@ pub(super) unsafe fn copy_while_polling(
     transport: &mut impl RawTransport,
     complete: &mut Vec<Ticket>,
 ) -> Result<(), TransportError> {
-    // SAFETY: the caller's promise. Every piece lies within both ranges.
-    let copy = |start, len| unsafe {
-        to.add(start)
-            .copy_from_nonoverlapping(from.cast::<u8>().add(start), len)
-    };
-    if from.len() <= COPY_STEP || outstanding == 0 {
-        copy(0, from.len());
-        return Ok(());
-    }
-    let step = COPY_STEP.max(from.len() / 32).next_multiple_of(4096);
-    for start in (0..from.len()).step_by(step) {
-        transport.progress(complete)?;
-        copy(start, step.min(from.len() - start));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if from.len() > COPY_STEP && outstanding > 0 {
+            return copy_in_steps(from, to, transport, complete);
+        }
+        copy_bytes(from, to);
     }
     Ok(())
 }
 
-/// What a program's messages need beside their operations, whose ranks are the transport's.
-#[derive(Debug)]
-pub(super) struct Routes {
-    pub(super) team: Arc<Team>,
-    /// The multicast sets that it uses, by their numbers.
-    pub(super) sets: Vec<Box<[Rank]>>,
-    /// Which message of this run has come already, in a note.
-    pub(super) carried: Option<usize>,
-    pub(super) note: Note,
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(never)]
+unsafe fn copy_in_steps(
+    from: *const [u8],
+    to: *mut u8,
+    transport: &mut impl RawTransport,
+    complete: &mut Vec<Ticket>,
+) -> Result<(), TransportError> {
+    let step = COPY_STEP.max(from.len() / 32).next_multiple_of(4096);
+    for start in (0..from.len()).step_by(step) {
+        transport.progress(complete)?;
+        let len = step.min(from.len() - start);
+        // SAFETY: the caller's promise. The piece lies within both ranges.
+        unsafe { ptr::copy_nonoverlapping(from.cast::<u8>().add(start), to.add(start), len) };
+    }
+    Ok(())
+}
+
+/// A copy that spares a word or two the call of `memcpy`.
+///
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(super) unsafe fn copy_bytes(from: *const [u8], to: *mut u8) {
+    let (len, from) = (from.len(), from.cast::<u8>());
+    // SAFETY: the caller's promise. Both words lie within the ranges.
+    unsafe {
+        if (8..=16).contains(&len) {
+            ptr::copy_nonoverlapping(from, to, 8);
+            ptr::copy_nonoverlapping(from.add(len - 8), to.add(len - 8), 8);
+        } else {
+            ptr::copy_nonoverlapping(from, to, len);
+        }
+    }
+}
+
+/// A send, a multicast or a receive, as the transport wants it.
+#[derive(Clone, Copy, Debug)]
+struct Hop {
+    /// Its operation's place in the program, which also numbers its ticket.
+    op: u32,
+    /// The transport's rank, or for a multicast the set's number.
+    peer: u32,
+    /// From the channel's first.
+    tag: u32,
+    is_multicast: bool,
+    span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Local {
+    Copy(Span, Span),
+    Reorder,
+}
+
+/// Consecutive operations of a round, in this order. Most rounds are one beat, and then no branch
+/// goes two ways in a run: after a wait the processor would guess such a branch wrong.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Beat {
+    send: Option<Hop>,
+    local: Option<Local>,
+    receive: Option<Hop>,
+    /// Whether the round then only waits for the receive, and for at most a small send.
+    lingers: bool,
+}
+
+/// Up to this size a message is likely to have left by the time that its reply has come.
+pub(super) const EAGER: u64 = 2 << 10;
+
+impl Beat {
+    /// Appends the beats of the round that is `ops[round]`. Its ranks are the transport's.
+    pub(super) fn compile(
+        beats: &mut Vec<Self>,
+        (ops, round): (&[Op], Range<usize>),
+        gate: Gate,
+        team: &Team,
+    ) {
+        let (first, mut last_place) = (beats.len(), u8::MAX);
+        for index in round {
+            let place = match ops[index] {
+                Op::Send { .. } | Op::Multicast { .. } => 0,
+                Op::Copy { .. } | Op::Reorder => 1,
+                Op::Recv { .. } => 2,
+            };
+            if place <= mem::replace(&mut last_place, place) {
+                beats.push(Self::default());
+            }
+            let beat = beats.last_mut().expect("one was pushed");
+            let hop = |peer, tag, span| {
+                Some(Hop {
+                    op: index as u32,
+                    peer,
+                    tag,
+                    is_multicast: matches!(ops[index], Op::Multicast { .. }),
+                    span,
+                })
+            };
+            match ops[index] {
+                Op::Send { to, tag, span } => beat.send = hop(to.get(), tag.get().into(), span),
+                Op::Multicast { set, span } => {
+                    beat.send = hop(set.index() as u32, Tag::MULTICAST.get().into(), span);
+                }
+                Op::Copy { from, to } => beat.local = Some(Local::Copy(from, to)),
+                Op::Reorder => beat.local = Some(Local::Reorder),
+                Op::Recv { from, tag, span } => {
+                    let tag = senders_tag(&team.shifts, from, tag.get().into());
+                    beat.receive = hop(from.get(), tag, span);
+                }
+            }
+        }
+        if let Some(last) = beats[first..].last_mut() {
+            last.lingers = gate == Gate::FENCE;
+        }
+    }
 }
 
 /// Every `unsafe` block here rests on two things. The checker has shown that each span lies in its
 /// buffer, that the input is never written, and that no write meets an operation which the gates
-/// let be in flight with it. And the caller of `Program::rewind` has lent the buffers.
+/// let be in flight with it. And the caller of `Program::start` has lent the buffers.
 pub(super) struct Issuer<'a, T> {
     pub(super) port: Port<'a, T>,
     pub(super) schedule: &'a Schedule,
-    pub(super) pending: &'a mut Vec<Option<Token>>,
+    pub(super) pending: &'a mut [Option<Token>],
     pub(super) outstanding: &'a mut usize,
-    /// The offset of the receive that ends this round, if the round then waits for it.
-    pub(super) last_receive: Option<u64>,
     pub(super) bases: &'a [*mut u8; 3],
-    pub(super) routes: &'a Routes,
+    /// The multicast sets, by their numbers.
+    pub(super) sets: &'a [Box<[Rank]>],
 }
 
 impl<T: RawTransport> Issuer<'_, T> {
-    #[inline]
-    fn bytes(&self, span: Span) -> *mut [u8] {
-        locate(self.bases, span)
-    }
-
+    /// Starts a round with these tokens for its sends and its receives. Returns how many of each
+    /// are pending.
     #[inline(always)]
-    fn start(
+    pub(super) fn round(
         &mut self,
-        token: Token,
-        tag: Tag,
-        start: impl FnOnce(&mut T, Ticket, u32) -> Result<Status, TransportError>,
-    ) -> Result<Status, TransportError> {
-        let message = self.pending.len();
-        // Recorded first, so that an error can name the message.
-        self.pending.push(Some(token));
-        let ticket = self.port.first_ticket + message as Ticket;
-        let tag = self.port.first_tag + u32::from(tag.get());
-        let status = start(self.port.transport, ticket, tag)?;
-        match status {
-            Status::Done => self.pending[message] = None,
-            Status::Pending => *self.outstanding += 1,
+        beats: &[Beat],
+        [send_token, receive_token]: [Token; 2],
+    ) -> Result<[u32; 2], TransportError> {
+        let (mut sends, mut receives) = (0, 0);
+        for beat in beats {
+            let mut leaving = 0;
+            if let Some(hop) = &beat.send {
+                let outcome = self.send(hop);
+                if !matches!(outcome, Ok(Status::Done)) {
+                    sends += 1;
+                    leaving = usize::from(hop.span.len() <= EAGER);
+                    self.record(hop, send_token, outcome)?;
+                }
+            }
+            match beat.local {
+                Some(Local::Copy(from, to)) => self.copy(from, to)?,
+                Some(Local::Reorder) => self.reorder()?,
+                None => {}
+            }
+            if let Some(hop) = &beat.receive {
+                let outcome = self.receive(hop, beat.lingers && *self.outstanding == leaving);
+                if !matches!(outcome, Ok(Status::Done)) {
+                    receives += 1;
+                    self.record(hop, receive_token, outcome)?;
+                }
+            }
         }
-        Ok(status)
+        Ok([sends, receives])
     }
-}
 
-impl<T: RawTransport> Backend for Issuer<'_, T> {
-    type Error = TransportError;
+    /// Notes a message that is pending, or that an error will want to name.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        hop: &Hop,
+        token: Token,
+        outcome: Result<Status, TransportError>,
+    ) -> Result<(), TransportError> {
+        self.pending[hop.op as usize] = Some(token);
+        *self.outstanding += 1;
+        outcome.map(drop)
+    }
 
     #[inline(always)]
-    fn send(
-        &mut self,
-        token: Token,
-        to: Rank,
-        tag: Tag,
-        span: Span,
-    ) -> Result<Status, Self::Error> {
-        let data = self.bytes(span);
-        // SAFETY: see the type.
-        self.start(
-            token,
-            tag,
-            #[inline(always)]
-            |transport, ticket, tag| unsafe { transport.send(ticket, to, tag, data) },
+    fn address(&self, hop: &Hop) -> (Ticket, u32, *mut [u8]) {
+        (
+            self.port.first_ticket + Ticket::from(hop.op),
+            self.port.first_tag.wrapping_add(hop.tag),
+            locate(self.bases, hop.span),
         )
     }
 
     #[inline(always)]
-    fn recv(
-        &mut self,
-        token: Token,
-        from: Rank,
-        tag: Tag,
-        span: Span,
-    ) -> Result<Status, Self::Error> {
-        let data = self.bytes(span);
-        if self.routes.carried == Some(self.pending.len()) {
-            self.pending.push(None);
-            let bytes = &self.routes.note.0[Note::LENGTH + 1..][..data.len()];
-            // SAFETY: see the type.
-            unsafe { &mut *data }.copy_from_slice(bytes);
-            return Ok(Status::Done);
+    fn send(&mut self, hop: &Hop) -> Result<Status, TransportError> {
+        let ((ticket, tag, data), transport) = (self.address(hop), &mut *self.port.transport);
+        // SAFETY: see the type.
+        unsafe {
+            match hop.is_multicast {
+                false => transport.send(ticket, Rank::new(hop.peer), tag, data),
+                true => transport.multicast(ticket, &self.sets[hop.peer as usize], tag, data),
+            }
         }
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, hop: &Hop, lingers: bool) -> Result<Status, TransportError> {
+        let ((ticket, tag, data), from) = (self.address(hop), Rank::new(hop.peer));
+        let transport = &mut *self.port.transport;
         if self.port.is_agreed {
             // SAFETY: the ranks' digests have cancelled, and the channel has only such programs.
-            unsafe { self.port.transport.vouch(from) };
+            unsafe { transport.vouch(from) };
         }
-        if *self.outstanding == 0 && self.last_receive == Some(span.offset()) {
-            (self.port.transport).linger(from, span.len() as usize, self.port.spins);
+        if lingers {
+            transport.linger(from, data.len(), self.port.spins);
         }
-        let shifts = &self.routes.team.shifts;
         // SAFETY: see the type.
-        self.start(
-            token,
-            tag,
-            #[inline(always)]
-            |transport, ticket, tag| unsafe {
-                transport.recv(ticket, from, senders_tag(shifts, from, tag), data)
-            },
-        )
-    }
-
-    #[inline]
-    fn multicast(&mut self, token: Token, set: SetId, span: Span) -> Result<Status, Self::Error> {
-        let (set, data) = (&self.routes.sets[set.index()], self.bytes(span));
-        // SAFETY: see the type.
-        self.start(token, Tag::MULTICAST, |transport, ticket, tag| unsafe {
-            transport.multicast(ticket, set, tag, data)
-        })
+        unsafe { transport.recv(ticket, from, tag, data) }
     }
 
     #[inline(always)]
-    fn copy(&mut self, from: Span, to: Span) -> Result<(), Self::Error> {
-        let (from, to) = (self.bytes(from), self.bytes(to).cast::<u8>());
+    fn copy(&mut self, from: Span, to: Span) -> Result<(), TransportError> {
+        let (from, to) = (locate(self.bases, from), locate(self.bases, to).cast());
         let Port {
             transport,
             complete,
@@ -238,7 +284,12 @@ impl<T: RawTransport> Backend for Issuer<'_, T> {
         unsafe { copy_while_polling(from, to, *self.outstanding, *transport, complete) }
     }
 
-    fn reorder(&mut self) -> Result<(), Self::Error> {
-        (self.schedule.reorder().iter()).try_for_each(|&(from, to)| self.copy(from, to))
+    #[inline(always)]
+    fn reorder(&mut self) -> Result<(), TransportError> {
+        std::hint::cold_path();
+        for &(from, to) in self.schedule.reorder() {
+            self.copy(from, to)?;
+        }
+        Ok(())
     }
 }

@@ -25,6 +25,7 @@
 
 mod agree;
 mod call;
+mod carrier;
 mod checked;
 mod communicator;
 mod confirm;
@@ -40,6 +41,7 @@ mod plan;
 mod planner;
 mod program;
 mod session;
+mod stall;
 mod team;
 mod terms;
 pub(super) mod threads;
@@ -49,6 +51,8 @@ pub use call::Call;
 pub use communicator::Communicator;
 pub use error::Error;
 pub use plan::{Plan, Request};
+#[doc(hidden)]
+pub use planner::CACHED_CALLS;
 
 pub(crate) use pace::cores;
 pub(crate) use pages::Pages;

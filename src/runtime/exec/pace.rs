@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::others::Work;
+use super::stall::{LOOKS, Stall};
 use crate::transport::{Alarm, RawTransport, TransportError};
 
 /// Fruitless polls before the first yield, when each rank has a core: some tens of microseconds.
@@ -25,9 +26,6 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// short, since such a transport may move only while it is polled.
 const NAP_AFTER: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(200);
-/// The time between two looks at a run counts for at most this part of a timeout. So a caller that
-/// computes, or a process that is suspended, does not use it up.
-const LOOKS: u32 = 8;
 
 /// How many spins one poll is worth.
 #[inline]
@@ -182,47 +180,6 @@ impl Lull {
             false if self.waited <= NAP_AFTER => Rest::Yield,
             false => Rest::Sleep(bounded((self.waited / 1024).clamp(NAP, SLEEP))),
         })
-    }
-}
-
-/// What shows whether a run has moved.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Marks {
-    /// How many of its messages are complete.
-    pub(super) complete: usize,
-    /// How often the transport has moved anything, and how many runs have been started.
-    pub(super) moves: u64,
-    pub(super) starts: u64,
-}
-
-/// How long a run has been seen to stand still.
-#[derive(Debug, Default)]
-pub(super) struct Stall {
-    last: Option<(Marks, Instant)>,
-    quiet: Duration,
-}
-
-impl Stall {
-    /// A transport does not say which message moved. So any movement counts, unless it may be that
-    /// of a later run: those could go on for ever.
-    pub(super) fn has_outlasted(
-        &mut self,
-        timeout: Duration,
-        mut marks: Marks,
-        now: Instant,
-    ) -> bool {
-        match self.last {
-            Some((old, then))
-                if old.complete == marks.complete
-                    && (old.moves == marks.moves || old.starts != marks.starts) =>
-            {
-                self.quiet += (now - then).min((timeout / LOOKS).max(Duration::from_nanos(1)));
-                marks.starts = old.starts;
-            }
-            _ => self.quiet = Duration::ZERO,
-        }
-        self.last = Some((marks, now));
-        self.quiet >= timeout
     }
 }
 

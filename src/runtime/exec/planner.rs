@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::call::{Call, Key};
+use super::carrier::{Carrier, Shuttle};
 use super::control::{AGREED, Channel, UNCHECKED};
 use super::engine::{Engine, Slot};
 use super::program::Program;
@@ -14,7 +15,7 @@ use crate::transport::RawTransport;
 use crate::{Collective, Problem, Registry, Schedule, ScheduleError, Spec};
 
 /// The cache holds at most this many programs and, beside the newest, this much scratch.
-const CACHED_CALLS: usize = 32;
+pub const CACHED_CALLS: usize = 32;
 const CACHED_SCRATCH: usize = 64 << 20;
 
 pub(super) struct Cached {
@@ -25,6 +26,7 @@ pub(super) struct Cached {
     pub(super) digest: u64,
     /// See [`confirm`](super::confirm). Zero until the ranks have agreed on it.
     pub(super) stamp: u64,
+    carrier: Option<Arc<Carrier>>,
 }
 
 pub(super) struct Planner {
@@ -37,6 +39,7 @@ pub(super) struct Planner {
     plans: [u64; 2],
     /// The last that was given out, the same on all ranks.
     stamp: u64,
+    pub(super) shuttle: Shuttle,
 }
 
 impl Planner {
@@ -48,6 +51,7 @@ impl Planner {
             checks: true,
             cache: Vec::new(),
             plans: [0; 2],
+            shuttle: Shuttle::default(),
         }
     }
 
@@ -59,10 +63,6 @@ impl Planner {
             checks,
             ..Self::new(team)
         }
-    }
-
-    pub(super) fn registry(&self) -> &Registry {
-        &self.registry
     }
 
     pub(super) fn set_registry<T: RawTransport>(
@@ -81,9 +81,12 @@ impl Planner {
     }
 
     pub(super) fn evict<T: RawTransport>(&mut self, engine: &mut Engine<T>, kept: usize) {
-        self.cache
-            .drain(kept..)
-            .for_each(|cached| engine.release(cached.slot));
+        for cached in self.cache.drain(kept..) {
+            engine.release(cached.slot);
+            if let Some(carrier) = cached.carrier {
+                carrier.release(engine);
+            }
+        }
     }
 
     /// Builds a program with no communication.
@@ -93,9 +96,7 @@ impl Planner {
         call: &Call,
         element: usize,
     ) -> Result<Program, Error> {
-        let problem = call.problem(element, &self.team.layout, transport.capabilities())?;
-        let spec: Spec = call.algorithm.parse().map_err(ScheduleError::from)?;
-        Program::new(self.registry.schedule(&problem, &spec)?, &self.team)
+        program(&self.registry, &self.team, transport, call, element)
     }
 
     #[inline]
@@ -109,13 +110,8 @@ impl Planner {
         let pairs = self.team.tags.len() as u64 / u64::from(Tag::LIMIT) / 2 - 2;
         let kind = usize::from(!self.checks || self.plans[0] == pairs);
         self.plans[kind] += 1;
-        self.channel([AGREED, UNCHECKED][kind])
+        self.team.channel([AGREED, UNCHECKED][kind])
             + 2 * (1 + (self.plans[kind] - 1) % pairs) as Channel
-    }
-
-    /// The engine's number for one of the team's channels.
-    pub(super) fn channel(&self, channel: Channel) -> Channel {
-        self.team.tags.start / u32::from(Tag::LIMIT) + channel
     }
 
     /// Notes that all ranks have just agreed on their [newest](Self::newest) calls.
@@ -125,6 +121,12 @@ impl Planner {
         self.cache[0].slot
     }
 
+    /// Notes that all ranks are about to run their newest calls.
+    pub(super) fn observe_newest(&mut self) {
+        let Cached { stamp, carrier, .. } = &self.cache[0];
+        self.shuttle.observe(*stamp, carrier.as_ref());
+    }
+
     /// The call that was last [fetched](Self::fetch).
     #[inline]
     pub(super) fn newest(&self) -> &Cached {
@@ -132,19 +134,27 @@ impl Planner {
     }
 
     /// Brings a call to the front of the cache.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fetch<T: RawTransport>(
         &mut self,
         engine: &mut Engine<T>,
         call: &Call,
         element: usize,
     ) -> Result<Slot, Error> {
-        match self
-            .cache
-            .iter()
-            .position(|cached| cached.key.matches(call, element))
-        {
-            Some(0) => {}
+        match self.cache.first() {
+            Some(newest) if newest.key.matches(call, element) => Ok(newest.slot),
+            _ => self.fetch_older(engine, call, element),
+        }
+    }
+
+    #[inline(never)]
+    fn fetch_older<T: RawTransport>(
+        &mut self,
+        engine: &mut Engine<T>,
+        call: &Call,
+        element: usize,
+    ) -> Result<Slot, Error> {
+        match (self.cache.iter()).position(|cached| cached.key.matches(call, element)) {
             Some(index) => self.cache[..=index].rotate_right(1),
             None => self.admit(engine, call, element)?,
         }
@@ -180,13 +190,32 @@ impl Planner {
                 Some(&program.schedule),
             )
         };
-        let (channel, hash, digest) = match self.checks {
+        let (channel, mut hash, mut digest) = match self.checks {
             true => (AGREED, terms().hash(), program.digest()),
             false => (UNCHECKED, 0, 0),
         };
+        let mut carrier = None;
+        // An algorithm that the caller names is run on the caller's own blocks.
+        let is_ours = call
+            .algorithm
+            .parse()
+            .is_ok_and(|spec: Spec| spec.name() == "auto");
+        let problem = program.schedule.problem();
+        if self.checks
+            && is_ours
+            && let Some(counts) = Carrier::counts(problem)
+            && let padded = Call::allgatherv(&counts).in_place(true)
+            && let Ok(padded) = self.program(engine.transport(), &padded, 1)
+        {
+            // One agreement covers both. The factor keeps their mismatches from cancelling.
+            (hash, digest) = (!hash, digest.wrapping_add(padded.digest().wrapping_mul(3)));
+            let slot = engine.insert(padded, self.team.channel(AGREED));
+            let made = carrier.insert(Carrier::new(slot, problem, self.team.rank));
+            self.shuttle.make_room(made);
+        }
         let (key, slot) = (
             Key::new(call, element),
-            engine.insert(program, self.channel(channel)),
+            engine.insert(program, self.team.channel(channel)),
         );
         self.cache.insert(
             0,
@@ -196,6 +225,7 @@ impl Planner {
                 hash,
                 digest,
                 stamp: 0,
+                carrier,
             },
         );
         Ok(())
@@ -238,6 +268,18 @@ impl Planner {
         }
         terms
     }
+}
+
+pub(super) fn program(
+    registry: &Registry,
+    team: &Arc<Team>,
+    transport: &impl RawTransport,
+    call: &Call,
+    element: usize,
+) -> Result<Program, Error> {
+    let problem = call.problem(element, &team.layout, transport.capabilities())?;
+    let spec: Spec = call.algorithm.parse().map_err(ScheduleError::from)?;
+    Program::new(registry.schedule(&problem, &spec)?, team)
 }
 
 pub(super) const CALL: &str = "a collective call";

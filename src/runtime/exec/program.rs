@@ -1,5 +1,6 @@
 //! One rank's rounds, stored and checked.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -7,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::Error;
 use super::error::Blame;
-use super::issuer::{Issuer, Note, Port, Routes, locate};
+use super::issuer::{Beat, EAGER, Issuer, Port};
 use super::pages::Pages;
 use super::team::Team;
 use crate::runtime::pattern::mix;
-use crate::schedule::{Buffer, Cursor, Gate, Op, Round, Span, Tag, Token};
+use crate::schedule::{Cursor, Gate, Op, Round, Span, Tag, Token};
 use crate::transport::{RawTransport, TransportError};
 use crate::verify::RankChecker;
 use crate::{Problem, Rank, Schedule};
@@ -20,27 +21,26 @@ use crate::{Problem, Rank, Schedule};
 #[derive(Debug)]
 pub(super) struct Program {
     pub(super) schedule: Schedule,
+    team: Arc<Team>,
+    /// With the transport's ranks, as are the multicast sets that it uses, by their numbers.
     ops: Vec<Op>,
-    routes: Routes,
-    /// What its first operation sends to the next rank, if that is the caller's data.
-    opening: Option<Span>,
-    /// Which of its messages would be that of the rank before.
-    reply: Option<usize>,
-    /// Where each round's operations end, and its gate.
-    rounds: Vec<(usize, Gate)>,
+    sets: Vec<Box<[Rank]>>,
+    beats: Vec<Beat>,
+    /// Each round's beats, and its gate.
+    rounds: Vec<(Range<usize>, Gate)>,
     cursor: Cursor,
-    /// For each message that this run has started, its token until it is complete.
+    /// For each operation, its token while it is pending.
     pending: Vec<Option<Token>>,
-    /// How many of those are not. A run ends only at zero, whatever its last gate says.
+    /// How many are. A run ends only at zero, whatever its last gate says.
     outstanding: usize,
     /// The most messages that a run can have in flight, counting each receiver of a multicast.
     pub(super) messages: usize,
-    /// How many operations were done before the run began.
-    skipped: usize,
+    /// How many messages have been pending and are now complete, over all runs.
+    completions: usize,
     scratch: Pages,
     /// The lengths of the input and the output. An input that is ignored has none.
     lens: (Option<u64>, u64),
-    /// Where the buffers start, indexed by [`Buffer`].
+    /// Where the buffers start, indexed by [`Buffer`](crate::schedule::Buffer).
     bases: [*mut u8; 3],
 }
 
@@ -65,7 +65,7 @@ impl Program {
                 receive_last(&mut ops[start..], schedule.problem(), rank);
             }
             checker.check(&ops[start..], round.gate())?;
-            rounds.push((ops.len(), round.gate()));
+            rounds.push((start..ops.len(), round.gate()));
             let receivers = |op: &Op| match *op {
                 Op::Multicast { set, .. } => schedule.multicast_set(set).len(),
                 _ => usize::from(is_message(op)),
@@ -76,24 +76,19 @@ impl Program {
                 in_flight = 0;
             }
         }
-        let depth = |&(_, gate): &(usize, Gate)| gate.sends().max(gate.recvs()) as usize;
+        let depth = |(_, gate): &(_, Gate)| gate.sends().max(gate.recvs()) as usize;
         cursor.reserve(rounds.iter().map(depth).max().unwrap_or(0));
         let scratch = Pages::zeroed(checker.scratch_len())?;
-        let mut pending = Vec::new();
-        make_room(&mut pending, ops.iter().filter(|op| is_message(op)).count())?;
-        let routes = route(&mut ops, &schedule, team);
-        let (next, before) = (team.after(1), team.after(team.ranks() - 1));
-        let opening = match ops[..rounds[0].0].first() {
-            Some(&Op::Send {
-                to,
-                tag: Tag::DATA,
-                span,
-            }) if to == next && span.buffer() != Buffer::Scratch => Some(span),
-            _ => None,
-        };
-        let is_reply =
-            |op: &Op| matches!(*op, Op::Recv { from, tag: Tag::DATA, .. } if from == before);
-        let reply = ops.iter().filter(|op| is_message(op)).position(is_reply);
+        let (mut pending, mut beats) = (Vec::new(), Vec::new());
+        make_room(&mut pending, ops.len())?;
+        pending.resize(ops.len(), None);
+        let sets = route(&mut ops, &schedule, team);
+        for (round, gate) in &mut rounds {
+            let first = beats.len();
+            make_room(&mut beats, round.len())?;
+            Beat::compile(&mut beats, (&ops, round.clone()), *gate, team);
+            *round = first..beats.len();
+        }
         let problem = schedule.problem();
         let has_input = !(problem.in_place() && problem.has_output(rank));
         Ok(Self {
@@ -104,13 +99,13 @@ impl Program {
                 problem.output_len(rank),
             ),
             outstanding: 0,
-            skipped: 0,
+            completions: 0,
             bases: [ptr::null_mut(); 3],
             schedule,
             ops,
-            routes,
-            opening,
-            reply,
+            team: Arc::clone(team),
+            sets,
+            beats,
             rounds,
             cursor,
             scratch,
@@ -120,7 +115,7 @@ impl Program {
     /// A hash of the lengths sent to each peer with each tag, in order, less the same of those
     /// received. If every message has its receive, the ranks' digests add up to zero.
     pub(super) fn digest(&self) -> u64 {
-        let (me, mut streams) = (self.routes.team.after(0), FxHashMap::default());
+        let (me, mut streams) = (self.team.after(0), FxHashMap::default());
         let mut add = |from: Rank, to: Rank, tag: Tag, span: Span| {
             let name =
                 mix(u64::from(from.get()) << 32 | u64::from(to.get())) ^ u64::from(tag.get());
@@ -132,7 +127,7 @@ impl Program {
                 Op::Send { to, tag, span } => add(me, to, tag, span),
                 Op::Recv { from, tag, span } => add(from, me, tag, span),
                 Op::Multicast { set, span } => {
-                    let others = self.routes.sets[set.index()].iter().filter(|&&to| to != me);
+                    let others = self.sets[set.index()].iter().filter(|&&to| to != me);
                     others.for_each(|&to| add(me, to, Tag::MULTICAST, span));
                 }
                 _ => {}
@@ -149,15 +144,22 @@ impl Program {
     }
 
     pub(super) fn messages_complete(&self) -> usize {
-        self.pending.len() - self.outstanding
+        self.completions
     }
 
     pub(super) fn scratch_len(&self) -> usize {
         self.scratch.len()
     }
 
-    /// Checks that the input is this rank's block, and that the output holds every block.
-    #[inline]
+    /// Whether the input is this rank's block, and the output holds every block.
+    #[inline(always)]
+    pub(super) fn fits(&self, buffers: &Buffers) -> bool {
+        let (input, output) = (buffers.input.len() as u64, buffers.output.len() as u64);
+        self.lens.0.is_none_or(|needed| input == needed) && output >= self.lens.1
+    }
+
+    /// As [`fits`](Self::fits), with the reason.
+    #[cold]
     pub(super) fn check(&self, buffers: &Buffers) -> Result<(), Error> {
         let wrong = |buffer, given: usize, needed: u64| Error::BufferLength {
             buffer,
@@ -173,73 +175,77 @@ impl Program {
         }
     }
 
-    /// The first operation's bytes, if it sends some of the caller's data to the next rank.
-    #[inline]
-    pub(super) fn opening(&self, buffers: &Buffers) -> Option<*const [u8]> {
-        let bases = [
-            buffers.input.cast_mut().cast(),
-            buffers.output.cast(),
-            ptr::null_mut(),
-        ];
-        Some(locate(
-            &bases,
-            self.opening.filter(|span| !span.is_empty())?,
-        ))
-    }
-
-    /// Takes the note of the rank before, for the next run.
-    #[inline]
-    pub(super) fn accept(&mut self, note: Note) {
-        self.routes.carried = self.reply.filter(|_| note.carries());
-        self.routes.note = note;
-    }
-
-    /// Prepares a new run.
+    /// Begins a run. Returns whether it is finished.
     ///
     /// # Safety
     ///
     /// The buffers pass [`check`](Self::check), and are this run's until it is finished or the
     /// transport is aborted. The last run is finished.
-    #[inline]
-    pub(super) unsafe fn rewind(&mut self, buffers: &Buffers) {
+    #[inline(always)]
+    pub(super) unsafe fn start<T: RawTransport>(
+        &mut self,
+        buffers: &Buffers,
+        port: Port<T>,
+    ) -> Result<bool, TransportError> {
         let (input, output) = (buffers.input.cast_mut().cast(), buffers.output.cast());
         self.bases = [input, output, self.scratch.as_mut_ptr()];
         self.cursor.rewind();
-        self.pending.clear();
-        self.skipped = usize::from(buffers.opening_sent);
-        if buffers.opening_sent {
-            self.pending.push(None);
+        // The shortest runs are one beat, and setting up the loops would be a fifth of their work.
+        if self.beats.len() == 1 && self.rounds.len() == 1 {
+            self.issue(0..1, Gate::FENCE, port)?;
+            return Ok(self.outstanding == 0);
         }
+        self.advance(port)
     }
 
     /// Issues every round that is open. Returns whether the run is finished.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn advance<T: RawTransport>(
         &mut self,
         port: Port<T>,
     ) -> Result<bool, TransportError> {
-        let mut backend = Issuer {
+        while let Some(index) = self.cursor.open_round() {
+            let (beats, gate) = self.rounds[index].clone();
+            let port = Port {
+                transport: &mut *port.transport,
+                complete: &mut *port.complete,
+                ..port
+            };
+            self.issue(beats, gate, port)?;
+        }
+        Ok(self.outstanding == 0)
+    }
+
+    #[inline(always)]
+    fn issue<T: RawTransport>(
+        &mut self,
+        beats: Range<usize>,
+        gate: Gate,
+        port: Port<T>,
+    ) -> Result<(), TransportError> {
+        let mut issuer = Issuer {
             port,
             schedule: &self.schedule,
             pending: &mut self.pending,
             outstanding: &mut self.outstanding,
-            last_receive: None,
             bases: &self.bases,
-            routes: &self.routes,
+            sets: &self.sets,
         };
-        while let Some(index) = self.cursor.open_round() {
-            let start = index
-                .checked_sub(1)
-                .map_or(self.skipped, |last| self.rounds[last].0);
-            let (end, gate) = self.rounds[index];
-            let ops = &self.ops[start..end];
-            backend.last_receive = match ops.last() {
-                Some(&Op::Recv { span, .. }) if gate == Gate::FENCE => Some(span.offset()),
-                _ => None,
-            };
-            self.cursor.issue(ops, gate, &mut backend)?;
-        }
-        Ok(self.outstanding == 0)
+        let mut outcome = Ok(());
+        self.cursor.issue_by(
+            gate,
+            #[inline(always)]
+            |tokens| {
+                let pending = issuer.round(&self.beats[beats], tokens);
+                pending.map_err(|error| outcome = Err(error)).ok()
+            },
+        );
+        outcome
+    }
+
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        self.outstanding == 0 && self.cursor.is_finished()
     }
 
     /// Records that a message is complete. Returns whether the run can advance.
@@ -247,6 +253,7 @@ impl Program {
     pub(super) fn complete(&mut self, message: usize) -> bool {
         let token = self.pending[message].take();
         self.outstanding -= 1;
+        self.completions = self.completions.wrapping_add(1);
         self.cursor
             .complete(token.expect("a ticket is reported once"))
             || self.outstanding == 0
@@ -254,10 +261,8 @@ impl Program {
 
     /// The oldest message in flight with `suspect`, or with anyone.
     pub(super) fn blame(&self, suspect: Option<Rank>) -> Option<Blame> {
-        let fits =
-            |&peer: &Rank| peer != self.routes.team.after(0) && suspect.is_none_or(|it| it == peer);
-        let messages = self.ops.iter().filter(|op| is_message(op));
-        self.pending.iter().zip(messages).find_map(|(&token, op)| {
+        let fits = |&peer: &Rank| peer != self.team.after(0) && suspect.is_none_or(|it| it == peer);
+        self.pending.iter().zip(&self.ops).find_map(|(&token, op)| {
             let round = token?.round();
             let collective = self.schedule.problem().collective();
             let mut during = format!(
@@ -269,7 +274,7 @@ impl Program {
                     Some(Some(peer).filter(fits)?)
                 }
                 Op::Multicast { set, .. } => {
-                    let set = self.routes.sets[set.index()].iter().copied();
+                    let set = self.sets[set.index()].iter().copied();
                     let peers: Vec<Rank> = set.filter(fits).collect();
                     let names: Vec<String> = peers.iter().map(Rank::to_string).collect();
                     during += &format!(", waiting for rank {}", names.join(" or "));
@@ -287,7 +292,7 @@ impl Program {
 }
 
 /// Gives checked operations the transport's ranks.
-fn route(ops: &mut [Op], schedule: &Schedule, team: &Arc<Team>) -> Routes {
+fn route(ops: &mut [Op], schedule: &Schedule, team: &Team) -> Vec<Box<[Rank]>> {
     let mut sets: Vec<Box<[Rank]>> = Vec::new();
     for op in ops {
         match op {
@@ -304,12 +309,7 @@ fn route(ops: &mut [Op], schedule: &Schedule, team: &Arc<Team>) -> Routes {
             _ => {}
         }
     }
-    Routes {
-        team: Arc::clone(team),
-        sets,
-        carried: None,
-        note: Note::EMPTY,
-    }
+    sets
 }
 
 /// An algorithm may have any number of rounds, and all are stored.
@@ -319,17 +319,18 @@ fn make_room<V>(values: &mut Vec<V>, more: usize) -> Result<(), Error> {
     })
 }
 
-/// Moves a round's one receive to its end, if the message will wait in shared memory. Then nothing
-/// is left to do when it arrives, and the transport need not queue the receive.
+/// Moves a round's one receive to its end, if the message is tiny or will wait in shared memory. Then
+/// nothing is left to do when it arrives, and the transport need not queue the receive.
 fn receive_last(ops: &mut [Op], problem: &Problem, rank: Rank) {
     const SMALL: u64 = 16 << 10;
     let mut receives = (0..ops.len()).filter(|&index| matches!(ops[index], Op::Recv { .. }));
     let layout = problem.layout();
     if let (Some(index), None) = (receives.next(), receives.next())
         && let Op::Recv { from, span, .. } = ops[index]
-        && span.len() <= SMALL
-        && problem.capabilities().node_multicast()
-        && layout.ranks_on(layout.node_index(rank)).contains(&from)
+        && (span.len() <= EAGER
+            || span.len() <= SMALL
+                && problem.capabilities().node_multicast()
+                && layout.ranks_on(layout.node_index(rank)).contains(&from))
     {
         ops[index..].rotate_left(1);
     }
@@ -342,12 +343,10 @@ fn is_message(op: &Op) -> bool {
 /// A caller's input and output, as bytes.
 #[derive(Debug)]
 pub(super) struct Buffers {
-    input: *const [u8],
-    output: *mut [u8],
+    pub(super) input: *const [u8],
+    pub(super) output: *mut [u8],
     /// The size of an element, for error messages.
     element: usize,
-    /// Whether the [opening](Program::opening) message has gone already.
-    pub(super) opening_sent: bool,
 }
 
 impl Buffers {
@@ -357,7 +356,6 @@ impl Buffers {
             input: bytemuck::cast_slice::<E, u8>(input),
             output: bytemuck::cast_slice_mut::<E, u8>(output),
             element: size_of::<E>().max(1),
-            opening_sent: false,
         }
     }
 }

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use crate::schedule::Tag;
 use crate::transport::RawTransport;
 use crate::{Layout, ProblemError, Rank};
 
@@ -68,6 +69,11 @@ impl Team {
             members: ranks().map(|rank| self.on_transport(rank)).collect(),
             shifts,
         })
+    }
+
+    /// The engine's number for one of the team's channels.
+    pub(super) fn channel(&self, channel: u32) -> u32 {
+        self.tags.start / u32::from(Tag::LIMIT) + channel
     }
 
     #[inline]

@@ -60,6 +60,13 @@ impl<N: RawTransport> Hybrid<N> {
         }
     }
 
+    /// It serves the preload library, and is not part of the stable interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn node(&mut self) -> &mut SharedMemory {
+        &mut self.node
+    }
+
     fn count(&mut self, status: Status) -> Status {
         self.remote += usize::from(status == Status::Pending);
         status
@@ -152,11 +159,6 @@ unsafe impl<N: RawTransport> RawTransport for Hybrid<N> {
     }
 
     #[inline]
-    fn try_send(&mut self, to: Rank, tag: u32, data: &[u8]) -> bool {
-        self.node.try_send(to, tag, data)
-    }
-
-    #[inline]
     fn linger(&mut self, from: Rank, len: usize, spins: u32) {
         self.node.linger(from, len, spins);
     }
@@ -178,6 +180,10 @@ unsafe impl<N: RawTransport> RawTransport for Hybrid<N> {
             self.remote -= complete.len() - before;
         }
         Ok(moved)
+    }
+
+    fn take_stirred(&mut self) -> Option<Ticket> {
+        (self.node.take_stirred()).or_else(|| self.network.take_stirred())
     }
 
     fn idle(&mut self, patience: Duration) -> Result<bool, TransportError> {

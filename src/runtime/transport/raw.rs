@@ -169,13 +169,6 @@ pub unsafe trait RawTransport {
         Err(TransportError::new(None, cause))
     }
 
-    /// Sends `data` if that can be done at once, and says whether it was. It lets a call's first
-    /// message travel while the ranks check that they agree. By default it never can.
-    fn try_send(&mut self, to: Rank, tag: u32, data: &[u8]) -> bool {
-        let _ = (to, tag, data);
-        false
-    }
-
     /// A hint just before a receive of `len` bytes that the caller will then only wait for. The
     /// transport may poll up to `spins` times for the message, so that the receive is done at once.
     fn linger(&mut self, from: Rank, len: usize, spins: u32) {
@@ -196,6 +189,12 @@ pub unsafe trait RawTransport {
     /// Moves messages along, and appends the tickets of those that are complete. Returns whether
     /// anything moved. This is the body of the waiting loop, so keep it cheap.
     fn progress(&mut self, complete: &mut Vec<Ticket>) -> Result<bool, TransportError>;
+
+    /// A message of which a part has moved since the last call, if there is any. With it a timeout
+    /// can tell that a long message is under way while other runs come and go. By default none.
+    fn take_stirred(&mut self) -> Option<Ticket> {
+        None
+    }
 
     /// Called when `progress` has found nothing for a while: the place for slow duties, such as
     /// looking for dead peers. It may sleep for up to `patience`, which is often zero, if a

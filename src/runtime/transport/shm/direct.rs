@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::end::{Access, Incoming, Outgoing, Pull, SharedMemory};
 use super::os::{self, Direction};
 use super::region::{Invitation, Local, Notice};
+use crate::transport::queues::key;
 use crate::transport::raw::{Ticket, TransportError};
 
 /// A message cut into pieces, which both ends count from the last.
@@ -98,7 +99,7 @@ impl SharedMemory {
                     self.copy_piece(Direction::Pull, from, data, address, piece)?;
                     if left > 0 {
                         self.flight.pulling[index].1 = Pull::Alone { address, left };
-                        region.area(from).pulled.0.fetch_add(1, Relaxed);
+                        self.show_pull(incoming);
                         return Ok(true);
                     }
                 }
@@ -113,7 +114,7 @@ impl SharedMemory {
                         self.copy_piece(Direction::Pull, from, data, address, piece)?;
                         share.finish_piece();
                         if data.len() > Cut::LARGEST {
-                            region.area(from).pulled.0.fetch_add(1, Relaxed);
+                            self.show_pull(incoming);
                         }
                         return Ok(true);
                     }
@@ -131,10 +132,30 @@ impl SharedMemory {
         Ok(false)
     }
 
+    /// Shows both ends that a long message moves.
+    fn show_pull(&mut self, incoming: Incoming) {
+        let sender = self.region.area(incoming.from);
+        (sender.pulled_offer.0).store(key(self.me, incoming.id), Relaxed);
+        sender.pulled.0.fetch_add(1, Relaxed);
+        self.stirred = Some(incoming.ticket);
+    }
+
+    /// Whether a peer has pulled a piece of a long message since the last call.
+    pub(super) fn has_been_pulled(&mut self) -> bool {
+        let pulled = self.own().pulled.0.load(Relaxed);
+        if std::mem::replace(&mut self.pulled, pulled) == pulled {
+            return false;
+        }
+        let offer = self.own().pulled_offer.0.load(Relaxed);
+        self.stirred = self.flight.offered.first(offer).map(|it| it.ticket);
+        true
+    }
+
     /// Pushes one piece of a message whose receiver has invited that.
     pub(super) fn push(&mut self) -> Result<bool, TransportError> {
         let region = self.region;
-        while let Some(&(Outgoing { to, data, .. }, invitation)) = self.flight.helping.last() {
+        while let Some(&(outgoing, invitation)) = self.flight.helping.last() {
+            let Outgoing { to, data, .. } = outgoing;
             let share = &region.area(to).shares[usize::from(invitation.share)];
             if self.can_access(to)
                 && let Some(left) = share.claim(invitation.copy)
@@ -142,6 +163,7 @@ impl SharedMemory {
                 let (data, piece) = (data.cast_mut(), Cut::shared(data.len()).piece(left));
                 self.copy_piece(Direction::Push, to, data, invitation.address, piece)?;
                 share.finish_piece();
+                self.stirred = Some(outgoing.ticket);
                 return Ok(true);
             }
             self.flight.helping.pop();

@@ -49,6 +49,8 @@ pub struct SharedMemory {
     pub(super) hole: Option<u64>,
     /// What [`Area::pulled`] last was.
     pub(super) pulled: u32,
+    /// See [`take_stirred`](crate::transport::RawTransport::take_stirred).
+    pub(super) stirred: Option<Ticket>,
     pub(super) flight: Flight,
     /// What keeps the region in place, unless the caller of `attach` does.
     pub(super) keeper: Option<Arc<dyn std::fmt::Debug + Send + Sync>>,

@@ -31,10 +31,7 @@ impl SharedMemory {
 
     #[inline(always)]
     pub(super) fn post(&mut self, receive: Posted) -> Result<Status, TransportError> {
-        if self.peers[usize::from(receive.from)].parked == 0
-            && self.flight.posted.is_empty()
-            && self.take_front(receive)
-        {
+        if self.take_front(receive) {
             return Ok(Status::Done);
         }
         self.enqueue(receive)
@@ -42,9 +39,11 @@ impl SharedMemory {
 
     /// Completes a receive from the front of the inbox, if its whole message is there.
     #[inline(always)]
-    fn take_front(&mut self, receive: Posted) -> bool {
+    pub(super) fn take_front(&mut self, receive: Posted) -> bool {
         let (inbox, head, data) = (&self.region.area(self.me).inbox, self.head, receive.data);
-        if !inbox.has_arrived(head) {
+        let is_next =
+            self.peers[usize::from(receive.from)].parked == 0 && self.flight.posted.is_empty();
+        if !(is_next && inbox.has_arrived(head)) {
             return false;
         }
         // SAFETY: only the cells of the notice that has arrived are read, before their release.
@@ -241,6 +240,7 @@ impl SharedMemory {
         let (incoming, received) = filling.expect("parts come only when asked for");
         let (Incoming { ticket, data, .. }, part) = (*incoming, *received..*received + len);
         *received = part.end;
+        self.stirred = Some(ticket);
         // SAFETY: the receive is pending, so its buffer is ours to write.
         self.read_chunk(from, chunk, unsafe { &mut (&mut *data)[part.clone()] });
         if part.end == data.len() {

@@ -19,6 +19,7 @@ mod end;
 mod inbound;
 mod os;
 mod outbound;
+mod peek;
 mod peers;
 mod protocol;
 mod region;
@@ -97,6 +98,7 @@ impl SharedMemory {
             inquired: None,
             hole: None,
             pulled: 0,
+            stirred: None,
             flight: Flight::default(),
             keeper: None,
         };
@@ -238,11 +240,6 @@ unsafe impl RawTransport for SharedMemory {
     }
 
     #[inline]
-    fn try_send(&mut self, to: Rank, tag: u32, data: &[u8]) -> bool {
-        self.reaches(to) && self.send_at_once(self.locals[to.index()], tag, data)
-    }
-
-    #[inline]
     fn linger(&mut self, from: Rank, len: usize, spins: u32) {
         if self.reaches(from) && self.flight.parked.is_empty() {
             self.spin_for(len, spins);
@@ -261,10 +258,13 @@ unsafe impl RawTransport for SharedMemory {
             moved |= self.flush(complete);
             moved |= self.stream(complete);
             moved |= self.pull(complete)? || self.push()?;
-            let pulled = self.own().pulled.0.load(Relaxed);
-            moved |= std::mem::replace(&mut self.pulled, pulled) != pulled;
+            moved |= self.has_been_pulled();
         }
         Ok(moved)
+    }
+
+    fn take_stirred(&mut self) -> Option<Ticket> {
+        self.stirred.take()
     }
 
     fn idle(&mut self, patience: Duration) -> Result<bool, TransportError> {

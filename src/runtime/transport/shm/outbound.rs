@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::end::{Outgoing, PARKED_LIMIT, SharedMemory};
 use super::protocol::Push;
-use super::region::{CHUNK, Local, Notice};
+use super::region::{CHUNK, FIRST, Local, Notice};
 use super::short::{self, MOST_CELLS, SHORT};
 use crate::schedule::Status;
 use crate::transport::queues::key;
@@ -41,9 +41,27 @@ impl SharedMemory {
         if data.len() > SHORT {
             return data.len() <= CHUNK && self.send_chunk(to, tag, data);
         }
+        if data.len() > FIRST {
+            return self.send_lines(to, tag, data);
+        }
         let from = self.me;
-        let pack = |index, cell: &mut _| short::pack(from, tag, data, index, cell);
-        self.deliver(to, short::cells(data.len()), pack)
+        self.deliver(
+            to,
+            1,
+            #[inline(always)]
+            |_, cell| short::pack(from, tag, data, 0, cell),
+        )
+    }
+
+    #[inline(never)]
+    fn send_lines(&mut self, to: Local, tag: u32, data: &[u8]) -> bool {
+        let from = self.me;
+        self.deliver(
+            to,
+            short::cells(data.len()),
+            #[inline(always)]
+            |index, cell| short::pack(from, tag, data, index, cell),
+        )
     }
 
     #[inline(never)]
@@ -221,6 +239,7 @@ impl SharedMemory {
         let Some(chunk) = self.pool.fill(self.region.area(self.me), part, readers, 0) else {
             return false;
         };
+        self.stirred = Some(ticket);
         let (from, len) = (self.me, part.len() as u32);
         let notice = Notice::Part {
             chunk,

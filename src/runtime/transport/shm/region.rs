@@ -99,6 +99,8 @@ pub(super) struct Area {
     pub(super) parked: Padded<AtomicU32>,
     /// Counts the pieces that peers have pulled of its longest messages, to show that those move.
     pub(super) pulled: Padded<AtomicU32>,
+    /// The receiver and the number of the last such message, as a key of its offers.
+    pub(super) pulled_offer: Padded<AtomicU64>,
     pub(super) door: Padded<Door>,
     pub(super) badge: Padded<Badge>,
     pub(super) bell: Padded<Bell>,

@@ -11,7 +11,10 @@ pub(super) const SHORT: usize = FIRST + (MOST_CELLS - 1) * MORE;
 /// How many cells a message of `len` bytes takes.
 #[inline]
 pub(super) fn cells(len: usize) -> usize {
-    1 + len.saturating_sub(FIRST).div_ceil(MORE)
+    match len {
+        ..=FIRST => 1,
+        _ => 1 + (len - FIRST).div_ceil(MORE),
+    }
 }
 
 /// How many cells a notice and its continuation take.

@@ -37,6 +37,7 @@ pub struct Streams<T> {
     reading: Vec<Rank>,
     /// The peers of `sends`.
     writing: Vec<Rank>,
+    stirred: Option<Ticket>,
 }
 
 // SAFETY: the buffers behind the pointers are promised to the transport, not to a thread.
@@ -99,6 +100,7 @@ impl<T: Transport> Streams<T> {
             spare: Vec::new(),
             reading: Vec::new(),
             writing: Vec::new(),
+            stirred: None,
         }
     }
 
@@ -312,26 +314,36 @@ unsafe impl<T: Transport> RawTransport for Streams<T> {
     fn progress(&mut self, complete: &mut Vec<Ticket>) -> Result<bool, TransportError> {
         let mut busy = false;
         for index in (0..self.writing.len()).rev() {
-            let key = key(self.writing[index].get(), 0);
+            let (key, mut wrote) = (key(self.writing[index].get(), 0), false);
             while let Some(&mut send) = self.sends.first(key)
-                && self.write(send, &mut busy)?
+                && self.write(send, &mut wrote)?
             {
                 self.sends.take(key);
                 complete.push(send.ticket);
             }
-            if self.sends.first(key).is_none() {
-                self.writing.swap_remove(index);
+            busy |= wrote;
+            match self.sends.first(key) {
+                Some(send) if wrote => self.stirred = Some(send.ticket),
+                Some(_) => {}
+                None => drop(self.writing.swap_remove(index)),
             }
         }
         for index in 0..self.reading.len() {
             let peer = self.reading[index];
             while self.links[peer.index()].awaited > 0 && self.read(peer, complete)? {
                 busy = true;
+                if let Some(Body::Awaited(receive)) = &self.links[peer.index()].body {
+                    self.stirred = Some(receive.ticket);
+                }
             }
         }
         self.reading
             .retain(|peer| self.links[peer.index()].awaited > 0);
         Ok(busy)
+    }
+
+    fn take_stirred(&mut self) -> Option<Ticket> {
+        self.stirred.take()
     }
 
     fn idle(&mut self, patience: Duration) -> Result<bool, TransportError> {
