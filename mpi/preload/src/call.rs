@@ -64,6 +64,21 @@ pub(crate) struct Data {
 }
 
 impl Data {
+    pub(crate) fn of_bytes(bytes: &mut [u8]) -> Result<Self, Unserved> {
+        Ok(Self {
+            start: bytes.as_mut_ptr(),
+            // SAFETY: the type is predefined.
+            datatype: unsafe { Datatype::of(header::PACKED) }?,
+            bytes: bytes.len(),
+        })
+    }
+
+    /// How many elements hold its first `bytes`. Only those of a block that is too long for its
+    /// place can be more than the library's calls take.
+    pub(crate) fn count<C: TryFrom<usize>>(&self, bytes: usize) -> Result<C, Unserved> {
+        C::try_from(bytes.div_ceil(self.datatype.size)).map_err(|_| Unserved::TRUNCATED)
+    }
+
     /// An address inside it, unless it is empty.
     fn address(&self) -> Option<usize> {
         (self.bytes > 0).then(|| self.start.wrapping_offset(self.datatype.first).addr())
@@ -83,6 +98,7 @@ pub(crate) struct Receive {
     blocks: Blocks,
     ranks: usize,
     pub(crate) total: usize,
+    pub(crate) has_empty_block: bool,
     /// Where the blocks lie, if that is end to end in rank order with no packing needed.
     pub(crate) plain: Option<*mut [u8]>,
 }
@@ -107,11 +123,13 @@ impl Receive {
             blocks: arguments.blocks,
             ranks,
             total: 0,
+            has_empty_block: false,
             plain: None,
         };
         let (mut first, mut total, mut plain) = (receive.start, 0, receive.datatype.dense);
         if let Blocks::Equal(count) = receive.blocks {
             total = receive.datatype.bytes(count)?.saturating_mul(ranks);
+            receive.has_empty_block = total == 0;
         } else {
             for rank in 0..ranks {
                 let bytes = receive.datatype.bytes(receive.entry(rank).0)?;
@@ -119,6 +137,7 @@ impl Receive {
                 if total == 0 {
                     first = start;
                 }
+                receive.has_empty_block |= bytes == 0;
                 plain &= bytes == 0 || start == first.wrapping_add(total);
                 total = total.saturating_add(bytes);
             }
@@ -200,6 +219,16 @@ impl Call {
         bytes.unwrap_or(0)
     }
 
+    /// Whether no rank can leave the call before all have entered it, whatever the algorithm.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    pub(crate) unsafe fn joins_all(arguments: &Arguments, ranks: usize) -> bool {
+        arguments.function.collective() == Collective::Allgather
+            // SAFETY: the caller's promise, and in an allgather they are significant.
+            && unsafe { Receive::read(arguments, ranks) }.is_ok_and(|it| !it.has_empty_block)
+    }
+
     /// An address inside each of its buffers.
     pub(crate) fn addresses(&self) -> impl Iterator<Item = usize> {
         let first =
@@ -210,13 +239,13 @@ impl Call {
             .chain(self.receive.and_then(first))
     }
 
-    /// Whether equal arguments are sure to mean the same later: they point to no table that could
-    /// change, and name no datatype that could be freed.
+    /// Whether equal arguments are sure to mean the same until a datatype is
+    /// [freed](crate::datatype::freed): they point to no table that could change.
     pub(crate) fn is_repeatable(&self) -> bool {
         let fixed = |receive: Receive| {
-            receive.datatype.predefined && matches!(receive.blocks, Blocks::Equal(_))
+            receive.datatype.settled && matches!(receive.blocks, Blocks::Equal(_))
         };
-        self.own.datatype.predefined && self.receive.is_none_or(fixed)
+        self.own.datatype.settled && self.receive.is_none_or(fixed)
     }
 
     /// # Safety

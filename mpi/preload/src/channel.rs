@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use gatherkit::Collective;
 use gatherkit_mpi::MpiTransport;
@@ -15,9 +15,10 @@ use crate::call::{Arguments, Call};
 use crate::device::Drivers;
 use crate::engine::Engine;
 use crate::error::{SUCCESS, Unserved, check};
-use crate::header;
-use crate::settings::{self, Settings};
-use crate::world::{self, Member, View, World};
+use crate::settings::{self, Settings, Verbosity};
+use crate::view::{Member, View};
+use crate::world::{self, World};
+use crate::{header, local};
 
 /// An allgather counts as one more call for every this many bytes, which take about as long.
 const BYTES_OF_A_CALL: usize = 4 << 10;
@@ -35,6 +36,15 @@ static PROCESS: OnceLock<Process> = OnceLock::new();
 static UNANIMOUS: AtomicBool = AtomicBool::new(false);
 /// Counts freed channels. A handle may name another communicator once this has changed.
 static FREED: AtomicU64 = AtomicU64::new(0);
+
+/// The communicator that was last found to have all its calls passed on. On one rank a call takes
+/// the library so little time that even the look-up below would show.
+static IGNORED: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub(crate) fn is_ignored(comm: MPI_Comm) -> bool {
+    IGNORED.load(Relaxed) == comm.0 as usize
+}
 
 /// A communicator, the value of `FREED` when it was looked up, and its channel.
 type Found = Option<(MPI_Comm, u64, *const RefCell<Channel>)>;
@@ -74,6 +84,7 @@ pub(crate) unsafe fn start(settings: &Settings) -> Result<(), Unserved> {
             &mut key,
             ptr::null_mut(),
         ))?;
+        local::start()?;
         let part = (settings.ranks_per_node).map_or(0, |size| header::world_rank() as u32 / size);
         // As for the library's own calls, the program answers for counts that do not match.
         let builder = MpiTransport::builder()
@@ -93,10 +104,17 @@ pub(crate) unsafe fn start(settings: &Settings) -> Result<(), Unserved> {
         // Ranks may differ, as long as they do not gather together.
         if let Ok(engine) = open(comm, settings)? {
             UNANIMOUS.store(true, Relaxed);
-            (*find(comm)?).replace(Channel::Open(engine));
+            if let channel @ Channel::Waiting { .. } = &mut *(*find(comm)?).borrow_mut() {
+                *channel = Channel::Open(engine);
+            }
         }
     }
     Ok(())
+}
+
+/// Called before `MPI_Finalize`, which may still make calls.
+pub(crate) fn stop() {
+    PROCESS.get().inspect(|process| process.world.stop());
 }
 
 /// # Safety
@@ -129,15 +147,39 @@ pub(crate) unsafe fn serve(comm: MPI_Comm, arguments: &Arguments) -> Result<(), 
         match calls.checked_sub(1 + bytes / BYTES_OF_A_CALL) {
             Some(left) => *calls = left,
             // SAFETY: the caller's promise, and all ranks have counted alike.
-            None => *channel = unsafe { open_now(comm, settings) },
+            None if unsafe { may_open(arguments, *ranks, settings) } => {
+                // SAFETY: as above.
+                *channel = unsafe { open_now(comm, settings) }
+            }
+            None => {
+                *calls = 0;
+                return Err(Unserved::PassOn("no allgather has opened the communicator"));
+            }
         }
     }
     match &mut *channel {
         // SAFETY: the caller's promise.
         Channel::Open(engine) => unsafe { engine.serve(arguments, settings) },
         Channel::Waiting { .. } => Err(Unserved::PassOn("the communicator has had few calls")),
-        Channel::Closed(ending) => Err(*ending),
+        Channel::Closed(ending) => {
+            if matches!(ending, Unserved::PassOn(_)) && settings.verbosity == Verbosity::Silent {
+                IGNORED.store(comm.0 as usize, Relaxed);
+            }
+            Err(*ending)
+        }
     }
+}
+
+/// Opening waits for all ranks, which is harmless only in a call that does so anyway. But an
+/// algorithm that was asked for is always followed.
+///
+/// # Safety
+/// As for [`serve`].
+#[inline]
+unsafe fn may_open(arguments: &Arguments, ranks: usize, settings: &Settings) -> bool {
+    // SAFETY: the caller's promise.
+    !(settings.our_choice && UNANIMOUS.load(Relaxed))
+        || unsafe { Call::joins_all(arguments, ranks) }
 }
 
 /// The communicator's channel.
@@ -247,6 +289,7 @@ unsafe fn open(
 
 unsafe extern "C" fn free(_: MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
     FREED.fetch_add(1, Relaxed);
+    IGNORED.store(0, Relaxed);
     let _ = std::panic::catch_unwind(|| {
         // SAFETY: `find` boxed it, and MPI calls this once.
         drop(unsafe { Box::from_raw(value.cast::<RefCell<Channel>>()) })

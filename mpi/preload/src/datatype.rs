@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype};
 
+use crate::chart::Chart;
 use crate::error::{SUCCESS, Unserved, check};
 use crate::header;
 
@@ -28,7 +29,7 @@ pub(crate) struct Loopback {
 /// What we need to know of a datatype.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Datatype {
-    raw: MPI_Datatype,
+    pub(crate) raw: MPI_Datatype,
     /// The bytes of data in one element.
     pub(crate) size: usize,
     /// The distance from one element to the next.
@@ -37,7 +38,10 @@ pub(crate) struct Datatype {
     pub(crate) first: isize,
     /// Whether elements lie in memory just as they do when packed.
     pub(crate) dense: bool,
-    pub(crate) predefined: bool,
+    predefined: bool,
+    /// Whether all this holds of the handle until [`freed`] changes, and nothing more will be learnt.
+    pub(crate) settled: bool,
+    pub(crate) chart: Option<&'static Chart>,
 }
 
 /// Counts the watched types that were freed. A handle may name another type once this has changed.
@@ -46,9 +50,26 @@ static FREED: AtomicU64 = AtomicU64::new(0);
 /// Watching a type costs more than asking about it, so it is done once in this many questions.
 const WATCH_EVERY: u32 = 16;
 
+/// A chart is made for a type that is not dense once it has been used this often since then.
+const CHART_AFTER: u32 = 64;
+
+#[derive(Clone, Copy)]
+struct Known {
+    datatype: Datatype,
+    /// `FREED` when it was learnt.
+    freed: u64,
+    uses: u32,
+}
+
+/// It changes when a handle may have come to name another type.
+#[inline]
+pub(crate) fn freed() -> u64 {
+    FREED.load(Relaxed)
+}
+
 thread_local! {
-    /// The newest types that are predefined or watched, each with `FREED` at that time.
-    static KNOWN: Cell<[Option<(Datatype, u64)>; 4]> = const { Cell::new([None; _]) };
+    /// The newest types that are predefined or watched.
+    static KNOWN: Cell<[Option<Known>; 4]> = const { Cell::new([None; _]) };
     static QUESTIONS: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -73,16 +94,42 @@ unsafe fn watch(raw: MPI_Datatype) -> Result<(), Unserved> {
     check(unsafe { ffi::PMPI_Type_set_attr(raw, (*KEY)?, ptr::null_mut()) })
 }
 
+impl Known {
+    /// # Safety
+    /// The type is live.
+    #[cold]
+    unsafe fn count_use(&mut self) {
+        self.uses += 1;
+        let (datatype, mut span) = (&mut self.datatype, 0);
+        datatype.settled = self.uses == CHART_AFTER;
+        // SAFETY: the caller's promise, and the pointers are to locals.
+        unsafe {
+            if datatype.settled
+                && ffi::PMPI_Type_get_true_extent(datatype.raw, &mut 0, &mut span) == SUCCESS
+            {
+                datatype.chart = Chart::of(datatype, span as usize);
+            }
+        }
+    }
+}
+
 impl Datatype {
     /// # Safety
     /// `raw` is a live datatype or `MPI_DATATYPE_NULL`.
     #[inline]
     pub(crate) unsafe fn of(raw: MPI_Datatype) -> Result<Self, Unserved> {
-        let freed = FREED.load(Relaxed);
-        // SAFETY: it is this thread's, and only `learn` changes it.
-        for (known, then) in unsafe { &*KNOWN.with(Cell::as_ptr) }.iter().flatten() {
-            if known.raw == raw && (known.predefined || *then == freed) {
-                return Ok(*known);
+        let freed = freed();
+        // SAFETY: it is this thread's, and nothing below comes here again.
+        for known in unsafe { &mut *KNOWN.with(Cell::as_ptr) }
+            .iter_mut()
+            .flatten()
+        {
+            if known.datatype.raw == raw && (known.datatype.predefined || known.freed == freed) {
+                if !known.datatype.settled {
+                    // SAFETY: the caller's promise.
+                    unsafe { known.count_use() };
+                }
+                return Ok(known.datatype);
             }
         }
         // SAFETY: the caller's promise.
@@ -94,7 +141,7 @@ impl Datatype {
     #[inline(never)]
     unsafe fn learn(raw: MPI_Datatype) -> Result<Self, Unserved> {
         // SAFETY: the caller's promise.
-        let datatype = unsafe { Self::ask(raw) }?;
+        let mut datatype = unsafe { Self::ask(raw) }?;
         if !datatype.predefined {
             QUESTIONS.set((QUESTIONS.get() + 1) % WATCH_EVERY);
             if QUESTIONS.get() != 0 {
@@ -103,8 +150,18 @@ impl Datatype {
             // SAFETY: it is not null, since it has answered.
             unsafe { watch(raw) }?;
         }
-        let [first, second, third, _] = KNOWN.get();
-        KNOWN.set([Some((datatype, FREED.load(Relaxed))), first, second, third]);
+        datatype.settled = datatype.dense;
+        let ([first, second, third, _], freed) = (KNOWN.get(), freed());
+        KNOWN.set([
+            Some(Known {
+                datatype,
+                freed,
+                uses: 0,
+            }),
+            first,
+            second,
+            third,
+        ]);
         Ok(datatype)
     }
 
@@ -141,6 +198,8 @@ impl Datatype {
                 first: first as isize,
                 dense: in_order && no_holes,
                 predefined,
+                settled: false,
+                chart: None,
             })
         }
     }
@@ -177,6 +236,26 @@ impl Datatype {
             unsafe { ptr::copy_nonoverlapping(from, to, len) };
             return Ok(());
         }
+        if let Some(chart) = self.chart {
+            let elements = (data.wrapping_offset(self.first), self.extent);
+            // SAFETY: the caller's promise.
+            unsafe { chart.convert(direction, elements, packed, len / self.size) };
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.convert_by_library(direction, data, (packed, len), loopback) }
+    }
+
+    /// # Safety
+    /// As for [`convert`](Self::convert).
+    #[inline(never)]
+    unsafe fn convert_by_library(
+        &self,
+        direction: Direction,
+        data: *mut u8,
+        (packed, len): (*mut u8, usize),
+        loopback: Loopback,
+    ) -> Result<(), Unserved> {
         let (elements, step) = (len / self.size, (MOST / self.size).max(1));
         for first in (0..elements).step_by(step) {
             let count = step.min(elements - first) as c_int;
@@ -267,7 +346,8 @@ pub(crate) enum Direction {
 
 impl Direction {
     /// The source and the destination.
-    fn order<T>(self, typed: T, packed: T) -> (T, T) {
+    #[inline]
+    pub(crate) fn order<T>(self, typed: T, packed: T) -> (T, T) {
         match self {
             Self::Pack => (typed, packed),
             Self::Unpack => (packed, typed),

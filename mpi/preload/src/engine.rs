@@ -4,17 +4,19 @@ use std::hash::BuildHasher;
 
 use gatherkit::Collective;
 use gatherkit::exec::{self, Communicator};
+use gatherkit::transport::RawTransport;
 use rustc_hash::FxBuildHasher;
 
 use crate::blockwise::Blockwise;
 use crate::call::{Arguments, Call, Function, Receive};
 use crate::device::Drivers;
 use crate::error::Unserved;
-use crate::report;
+use crate::gather::Gather;
 use crate::settings::{self, Settings, Verbosity};
 use crate::staging::{self, Counts, Staging};
 use crate::thrift::Thrift;
-use crate::world::View;
+use crate::view::View;
+use crate::{datatype, report};
 
 /// Up to this many ranks, a call that gets no plan has every rank send straight to every other.
 const DIRECT_RANKS: usize = 16;
@@ -26,17 +28,21 @@ const VOTE_FROM: usize = 128 << 10;
 const STRAIGHT_FROM: usize = 16 << 10;
 
 const LINEAR: &str = "linear, with no plan";
+const MAYBE_ON_DEVICE: Unserved = Unserved::PassOn("a buffer may be on a GPU");
 
 /// How the last call ran, if equal arguments are sure to run the same way.
 enum Last {
     /// On a plan, straight on the program's input and output.
     Planned(exec::Call<'static>, *const [u8], *mut [u8]),
+    /// On a plan, through buffers of ours.
+    Staged(exec::Call<'static>, Call),
     Gather(Call),
 }
 
 pub(crate) struct Engine {
     /// A loop often repeats one call, and reading it anew would add a tenth to a small one's time.
-    last: Option<(Arguments, Last)>,
+    /// It holds until another datatype is freed.
+    last: Option<(Arguments, u64, Last)>,
     /// The digest of the last shape that was given a plan, and its algorithm for the tally.
     newest: (u64, Result<String, Unserved>),
     thrift: Thrift,
@@ -45,6 +51,8 @@ pub(crate) struct Engine {
     votes: Vec<u8>,
     counts: Vec<usize>,
     blockwise: Blockwise,
+    /// Present for a few ranks that share memory.
+    gather: Option<Gather>,
     staging: Staging,
     comm: Communicator<View>,
 }
@@ -52,6 +60,8 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(view: View, drivers: Option<Drivers>) -> Self {
         let loopback = view.loopback();
+        let is_near = view.shares_memory() && view.layout().ranks() <= DIRECT_RANKS;
+        let gather = is_near.then(|| Gather::new(view.clone()));
         let comm = Communicator::new(view).with_registry(settings::get().registry.clone());
         Self {
             last: None,
@@ -61,6 +71,7 @@ impl Engine {
             votes: vec![0; comm.ranks()],
             counts: vec![0; comm.ranks()],
             blockwise: Blockwise::default(),
+            gather,
             staging: Staging::new(comm.rank().index(), comm.ranks(), loopback),
             comm: comm.with_checks(false),
         }
@@ -76,8 +87,8 @@ impl Engine {
     ) -> Result<(), Unserved> {
         self.thrift.earn();
         match (&self.last, &self.newest.1) {
-            (Some((last, _)), _) if last != arguments => {}
-            (Some((_, Last::Planned(call, input, output))), Ok(algorithm)) => {
+            (Some((last, freed, _)), _) if last != arguments || *freed != datatype::freed() => {}
+            (Some((.., Last::Planned(call, input, output))), Ok(algorithm)) => {
                 // SAFETY: the arguments, which the caller vouches for, stand for these same buffers.
                 let (input, output) = unsafe { (&**input, &mut **output) };
                 self.comm.run(call, input, output)?;
@@ -85,12 +96,19 @@ impl Engine {
                 report::served(arguments.function, algorithm);
                 return Ok(());
             }
-            (Some((_, Last::Gather(call))), _) => {
-                report::served(arguments.function, LINEAR);
+            (Some((.., Last::Staged(planned, call))), Ok(algorithm)) => {
+                report::served(arguments.function, algorithm);
+                let run = |input: &[u8], output: &mut [u8]| self.comm.run(planned, input, output);
                 // SAFETY: as above.
                 return unsafe {
-                    (self.blockwise).gather(&self.comm, &mut self.staging, call, &mut self.counts)
+                    self.staging
+                        .around(call, Counts::Equal(call.own.bytes), run)
                 };
+            }
+            (Some((.., Last::Gather(call))), _) if let Some(gather) = &mut self.gather => {
+                report::served(arguments.function, LINEAR);
+                // SAFETY: as above.
+                return unsafe { gather.run(call) };
             }
             _ => {}
         }
@@ -111,26 +129,32 @@ impl Engine {
         if let Some(reason) = settings.refusal(collective) {
             return Err(Unserved::PassOn(reason));
         }
-        let (rank, ranks) = (self.comm.rank().index(), self.comm.ranks());
+        if settings.our_choice && collective == Collective::Gather {
+            // SAFETY: the caller's promise.
+            return unsafe { self.gather(arguments) };
+        }
+        let (rank, ranks, freed) = (
+            self.comm.rank().index(),
+            self.comm.ranks(),
+            datatype::freed(),
+        );
         // SAFETY: the caller's promise.
         let call = unsafe { Call::read(arguments, rank, ranks) }?;
 
-        let few_on_one_node = ranks <= DIRECT_RANKS && self.comm.layout().nodes().len() == 1;
-        let mean = match &call.receive {
-            Some(receive) if collective == Collective::Allgather => receive.total / ranks,
-            _ => call.own.bytes,
-        };
-        let large = settings.our_choice && collective == Collective::Allgather && mean >= VOTE_FROM;
-        // Gaps cost such a call nothing, where a plan would gather into a buffer and copy again.
-        let straight = settings.our_choice
-            && few_on_one_node
-            && function == Function::Allgatherv
-            && mean >= STRAIGHT_FROM;
-        if self.drivers.is_some()
-            && settings.our_choice
-            && (function == Function::Gatherv || mean < VOTE_FROM)
-        {
-            return Err(Unserved::PassOn("a buffer may be on a GPU"));
+        let (mut large, mut straight) = (false, false);
+        if let Some(receive) = call.receive.as_ref().filter(|_| settings.our_choice) {
+            // Which ranks then wait for which is the library's affair, and programs may count on it.
+            if receive.has_empty_block {
+                return Err(Unserved::PassOn("a block is empty"));
+            }
+            large = receive.total >= VOTE_FROM * ranks;
+            // Gaps cost such a call nothing, where a plan would gather into a buffer and copy again.
+            straight = self.gather.is_some()
+                && function == Function::Allgatherv
+                && receive.total >= STRAIGHT_FROM * ranks;
+            if self.drivers.is_some() && !large {
+                return Err(MAYBE_ON_DEVICE);
+            }
         }
         let voted = large || self.drivers.is_some();
         if voted {
@@ -142,23 +166,6 @@ impl Engine {
             )?;
         }
 
-        if settings.our_choice && collective == Collective::Gather {
-            if few_on_one_node {
-                report::served(function, LINEAR);
-                if !voted && call.is_repeatable() {
-                    self.last = Some((*arguments, Last::Gather(call)));
-                }
-                // SAFETY: the caller's promise.
-                return unsafe {
-                    self.blockwise
-                        .gather(&self.comm, &mut self.staging, &call, &mut self.counts)
-                };
-            }
-            // Telling all ranks the root's counts costs more than a linear gather, which needs none.
-            if function == Function::Gatherv {
-                return Err(Unserved::PassOn("only the root knows the counts"));
-            }
-        }
         // Ranks may send less than there is room for, so an allgather goes by the room.
         let counts = match (function, &call.receive) {
             (Function::Gatherv, _) => {
@@ -188,10 +195,14 @@ impl Engine {
                 );
             }
             report::served(function, self.newest.1.as_ref().map_err(|&ending| ending)?);
-            if function != Function::Gatherv && !voted && call.is_repeatable() {
+            let is_equal = matches!(counts, Counts::Equal(bytes) if bytes == call.own.bytes);
+            if is_equal && !voted && call.is_repeatable() {
                 let equal = describe(collective, &call, Counts::Equal(call.own.bytes), settings);
-                let last = |(input, output)| (*arguments, Last::Planned(equal, input, output));
-                self.last = self.staging.unneeded(&call).map(last);
+                let last = match self.staging.unneeded(&call) {
+                    Some((input, output)) => Last::Planned(equal, input, output),
+                    None => Last::Staged(equal, call),
+                };
+                self.last = Some((*arguments, freed, last));
             }
             let run = |input: &[u8], output: &mut [u8]| self.comm.run(&planned, input, output);
             // SAFETY: the caller's promise.
@@ -201,18 +212,36 @@ impl Engine {
         if ranks > DIRECT_RANKS {
             return Err(Unserved::PassOn("the counts keep changing"));
         }
-        report::served(
-            function,
-            match collective {
-                Collective::Gather => LINEAR,
-                _ => "direct, with no plan",
-            },
-        );
+        report::served(function, "direct, with no plan");
         // SAFETY: the caller's promise.
-        unsafe {
-            self.blockwise
-                .run(&self.comm, &mut self.staging, collective, &call, counts)
+        unsafe { (self.blockwise).run(&self.comm, &mut self.staging, &call, counts) }
+    }
+
+    /// Serves a gather with `auto`. A tree or a vote would make ranks wait for each other that the
+    /// library lets go on.
+    ///
+    /// # Safety
+    /// As for [`serve`](Self::serve).
+    #[inline]
+    unsafe fn gather(&mut self, arguments: &Arguments) -> Result<(), Unserved> {
+        let Some(gather) = &mut self.gather else {
+            return Err(Unserved::PassOn(
+                "a gather over several nodes or many ranks",
+            ));
+        };
+        if self.drivers.is_some() {
+            return Err(MAYBE_ON_DEVICE);
         }
+        let freed = datatype::freed();
+        // SAFETY: the caller's promise.
+        let call = unsafe { Call::read(arguments, self.comm.rank().index(), self.comm.ranks()) }?;
+        report::served(arguments.function, LINEAR);
+        // SAFETY: the caller's promise.
+        let result = unsafe { gather.run(&call) };
+        if call.is_repeatable() {
+            self.last = Some((*arguments, freed, Last::Gather(call)));
+        }
+        result
     }
 
     /// Passes a call on, on all ranks, if any `would_pack` or has a buffer on a GPU. The library

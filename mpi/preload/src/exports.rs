@@ -53,24 +53,40 @@ macro_rules! export {
             $($root: c_int,)?
             comm: MPI_Comm,
         ) -> c_int {
-            let arguments = Arguments {
-                function: Function::$function,
-                send,
-                send_count: send_count.into(),
-                send_type,
-                recv,
-                blocks: $blocks,
-                recv_type,
-                root: 0 $(+ $root)?,
-            };
-            // SAFETY: the program keeps the standard's contract, and the arguments are unchanged.
-            unsafe {
-                intercept(&arguments, comm, || {
-                    ffi::$native(
-                        send, send_count, send_type, recv, $($layout,)* recv_type, $($root,)? comm,
-                    )
-                })
+            #[inline(never)]
+            unsafe extern "C" fn ours(
+                send: *const c_void,
+                send_count: $count,
+                send_type: MPI_Datatype,
+                recv: *mut c_void,
+                $($layout: $type,)*
+                recv_type: MPI_Datatype,
+                $($root: c_int,)?
+                comm: MPI_Comm,
+            ) -> c_int {
+                let arguments = Arguments {
+                    function: Function::$function,
+                    send,
+                    send_count: send_count.into(),
+                    send_type,
+                    recv,
+                    blocks: $blocks,
+                    recv_type,
+                    root: 0 $(+ $root)?,
+                };
+                // SAFETY: the caller's promise, and the arguments are unchanged.
+                unsafe {
+                    intercept(&arguments, comm, || {
+                        ffi::$native(
+                            send, send_count, send_type, recv, $($layout,)* recv_type, $($root,)? comm,
+                        )
+                    })
+                }
             }
+            // Both have this function's form, so either is reached by a jump.
+            let next = if channel::is_ignored(comm) { ffi::$native } else { ours };
+            // SAFETY: the program keeps the standard's contract, and the arguments are unchanged.
+            unsafe { next(send, send_count, send_type, recv, $($layout,)* recv_type, $($root,)? comm) }
         }
     };
 }
@@ -130,6 +146,7 @@ fn end(native: impl FnOnce() -> c_int) -> c_int {
     static ENDED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the program may end MPI only while it runs.
     let rank = (!ENDED.swap(true, Relaxed)).then(|| unsafe { header::world_rank() });
+    channel::stop();
     let code = native();
     // Afterwards, since the program's own callbacks can still make calls in there.
     let _ = catch_unwind(|| rank.map(report::print));

@@ -5,6 +5,14 @@
 const void *const GATHERKIT_IN_PLACE = MPI_IN_PLACE;
 const MPI_Datatype GATHERKIT_PACKED = MPI_PACKED;
 
+/* Whether the library's own gathers leave large blocks in its buffers and return. Intel's does so
+ * with 1 MiB on one host, where the others stop below 16 KiB. */
+#ifdef I_MPI_VERSION
+const bool GATHERKIT_BUFFERS_LARGE_BLOCKS = true;
+#else
+const bool GATHERKIT_BUFFERS_LARGE_BLOCKS = false;
+#endif
+
 /* Says whether `type` is predefined. If it only repeats one other type at a fixed stride, gives
  * that as `inner`, and otherwise MPI_DATATYPE_NULL. */
 int gatherkit_decode(MPI_Datatype type, bool *predefined, MPI_Datatype *inner)

@@ -9,6 +9,8 @@ unsafe extern "C" {
     pub(crate) safe static IN_PLACE: *const c_void;
     #[link_name = "GATHERKIT_PACKED"]
     pub(crate) safe static PACKED: MPI_Datatype;
+    #[link_name = "GATHERKIT_BUFFERS_LARGE_BLOCKS"]
+    pub(crate) safe static BUFFERS_LARGE_BLOCKS: bool;
 
     #[link_name = "gatherkit_decode"]
     pub(crate) fn decode(

@@ -2,7 +2,7 @@
 //!
 //! A call goes from `exports` to its communicator's `channel`, is read into a `call`, has
 //! its buffers made plain by `staging`, and is run by the `engine` on that communicator's view
-//! of the `world`.
+//! of the `world`. With `auto`, a `gather` has a way of its own.
 
 #![allow(
     clippy::unnecessary_cast,
@@ -12,6 +12,7 @@
 mod blockwise;
 mod call;
 mod channel;
+mod chart;
 mod datatype;
 mod device;
 mod engine;
@@ -19,9 +20,12 @@ mod error;
 mod exports;
 #[cfg(open_mpi)]
 mod fortran;
+mod gather;
 mod header;
+mod local;
 mod report;
 mod settings;
 mod staging;
 mod thrift;
+mod view;
 mod world;

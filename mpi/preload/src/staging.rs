@@ -133,9 +133,7 @@ impl Staging {
             result = unsafe { self.deliver(receive, counts, call.in_place) };
         }
         for buffer in [&mut self.input, &mut self.output] {
-            if buffer.len() > KEPT {
-                *buffer = Vec::new();
-            }
+            trim(buffer);
         }
         if own.bytes > own_len {
             return Err(Unserved::TRUNCATED);
@@ -227,7 +225,7 @@ impl Staging {
 /// # Safety
 /// `data` is valid, and writable when unpacking.
 #[inline]
-unsafe fn convert(
+pub(crate) unsafe fn convert(
     direction: Direction,
     data: Data,
     packed: &mut [u8],
@@ -248,12 +246,20 @@ pub(crate) fn corrupt(output: &mut [u8]) {
     }
 }
 
-fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8], Unserved> {
+#[inline]
+pub(crate) fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8], Unserved> {
     if let Some(more) = len.checked_sub(buffer.len()) {
         buffer.try_reserve(more).map_err(|_| Unserved::NO_MEMORY)?;
         buffer.resize(len, 0);
     }
     Ok(&mut buffer[..len])
+}
+
+#[inline]
+pub(crate) fn trim(buffer: &mut Vec<u8>) {
+    if buffer.len() > KEPT {
+        *buffer = Vec::new();
+    }
 }
 
 fn overlap(a: *const [u8], b: *const [u8]) -> bool {

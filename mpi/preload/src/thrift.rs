@@ -12,7 +12,7 @@ const FREE_FROM: usize = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Thrift {
     /// Digests of as many shapes as the executor keeps plans. The most recently used comes first.
-    paid: [u64; 32],
+    paid: [u64; gatherkit::exec::CACHED_CALLS],
     saved: u32,
 }
 

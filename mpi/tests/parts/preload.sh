@@ -4,27 +4,35 @@
 declare -a preloaded=(LD_PRELOAD="$work/libgatherkit_preload.so" GATHERKIT_VERBOSE=1)
 
 # tally_is_as_expected [REASON]: the program prints how many of its calls should have been served,
-# but for those passed on with this reason.
+# but for those passed on with a reason that matches.
 tally_is_as_expected() {
     local -i served passed excused
     read -r _ served _ _ _ _ passed < <(grep '^served' "$work/out")
-    excused=$(awk -v reason="passed on: ${1:-$}" '$0 ~ reason { sum += $2 } END { print sum + 0 }' "$work/err")
+    excused=$(awk -v reason="passed on: (${1:-$})" '$0 ~ reason { sum += $2 } END { print sum + 0 }' "$work/err")
     printed "^gatherkit: rank 0 served $((served - excused)) calls and passed on $((passed + excused))\$"
 }
 
 declare -a at_once=("${preloaded[@]}" GATHERKIT_SERVE_AFTER=0)
 for ranks in 1 2 3; do
     run $ranks "${at_once[@]}" "$work/cases" layouts datatypes errors erroneous beside communicators
-    tally_is_as_expected
+    tally_is_as_expected 'a block is empty'
 done
 printed 'MPI_Gatherv +linear, with no plan'
 printed 'MPI_Allgatherv +direct, with no plan'
 printed 'MPI_Allgather +passed on: an intercommunicator'
 
 run 5 "${at_once[@]}" GATHERKIT_RANKS_PER_NODE=3 "$work/cases" layouts datatypes errors beside communicators
-tally_is_as_expected 'only the root knows'
-printed 'MPI_Gatherv +passed on: only the root knows the counts'
-printed 'MPI_Gather +linear:'
+tally_is_as_expected 'a block is empty|a gather over several'
+printed 'MPI_Gatherv +passed on: a gather over several nodes'
+printed 'MPI_Allgather +passed on: a block is empty'
+
+# These programs count on buffering, so they first show that the library alone runs them.
+for ranks in 2 3; do
+    run $ranks "$work/cases" ahead
+    run $ranks "${preloaded[@]}" GATHERKIT_SERVE_AFTER=$((10 * (3 - ranks))) "$work/cases" ahead
+    tally_is_as_expected 'a block is empty|no allgather has opened|the communicator has had few'
+    printed 'MPI_Gatherv +passed on: no allgather has opened the communicator'
+done
 
 run 3 "${preloaded[@]}" GATHERKIT_SERVE_AFTER=10 "$work/cases" waiting
 tally_is_as_expected
@@ -84,7 +92,7 @@ for driver in libcuda.so.1 libhsa-runtime64.so.1; do
     printed '2  MPI_Gatherv +passed on: a buffer is on a GPU'
 done
 run 2 "${preloaded[@]}" "$work/device"
-printed 'rank 0 served 3 calls and passed on 9'
+printed 'rank 0 served 2 calls and passed on 10'
 printed '3  MPI_Gatherv +passed on: a buffer may be on a GPU'
 run 2 "${preloaded[@]}" GATHERKIT_HOST_BUFFERS=1 "$work/device"
 printed 'rank 0 served 12 calls'

@@ -90,18 +90,19 @@ void test_beside(void)
     gathers_in_opposite_order();
 }
 
-/* With GATHERKIT_SERVE_AFTER=10, a communicator waits for ten small calls or one large one. */
+/* With GATHERKIT_SERVE_AFTER=10, a communicator waits for ten small calls or one large one, and
+ * then for an allgather. */
 void test_waiting(void)
 {
     for (int count = 1; count <= 20000; count *= 20000) {
         MPI_Comm comm;
         MPI_Comm_split(MPI_COMM_WORLD, 0, -rank_in(MPI_COMM_WORLD), &comm);
-        for (int i = 0; i < 12; i++) {
+        for (int i = 0; i < 16; i++) {
             struct call call = uniform("waiting", (i + ALLGATHER) % KINDS, comm, count, MPI_INT);
             check(&call);
         }
         MPI_Comm_free(&comm);
     }
-    served -= 10;
-    passed_on += 10;
+    served -= 12;
+    passed_on += 12;
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { MAX_RANKS = 32 };
 
@@ -51,7 +52,9 @@ void test_communicators(void);
 void test_errors(void);
 void test_erroneous(void);
 void test_beside(void);
+void test_ahead(void);
 void test_waiting(void);
 void test_huge(void);
 void time_changing_counts(void);
 void time_harm(void);
+void time_alone(void);

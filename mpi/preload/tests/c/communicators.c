@@ -5,8 +5,9 @@
 
 static void all_kinds(const char *name, MPI_Comm comm, int count)
 {
-    for (enum kind kind = 0; kind < KINDS; kind++) {
-        struct call call = uniform(name, kind, comm, count, MPI_INT);
+    /* An allgather comes first, since a gather opens no communicator. */
+    for (int i = 0; i < KINDS; i++) {
+        struct call call = uniform(name, (i + ALLGATHER) % KINDS, comm, count, MPI_INT);
         call.root = count % size_of(comm);
         check(&call);
     }

@@ -44,8 +44,9 @@ static void mixed(MPI_Comm comm, enum kind kind, struct shape send, struct shape
     int unit = turn % 5 == 4 ? 12 * 250 : 12;
     struct call call = uniform("mixed datatypes", kind, comm, unit / recv.ints, recv.type);
     if (kind == GATHERV || kind == ALLGATHERV) {
+        /* An allgather with an empty block is passed on, and Open MPI hangs on these types. */
         for (int r = 0; r < size_of(comm); r++)
-            call.counts[r] *= (r + turn) % 3;
+            call.counts[r] *= (r + turn) % 3 + (kind == ALLGATHERV);
         lay_out(&call, turn % 2);
     }
     call.send_type = send.type;
@@ -110,6 +111,21 @@ static void reused_handles(MPI_Comm comm)
     }
 }
 
+/* A type that is used this often is packed from a chart of it, and no longer by the library. */
+static void charted(MPI_Comm comm, struct shape shape)
+{
+    for (int i = 0; i < 90; i++) {
+        struct call call = uniform("a type in long use", i % KINDS, comm, 1 + i % 3, shape.type);
+        call.in_place = i % 5 == 0;
+        check(&call);
+        if (i < 80)
+            continue;
+        call.send_type = MPI_INT;
+        call.send_count *= shape.ints;
+        check(&call);
+    }
+}
+
 static MPI_Datatype at_address(int *place)
 {
     MPI_Aint address;
@@ -145,6 +161,8 @@ void test_datatypes(MPI_Comm comm)
         holes(comm, kind);
         columns(comm, kind);
     }
+    for (int i = 3; i < SHAPES; i++)
+        charted(comm, shapes[i]);
     reused_handles(comm);
     bottom(comm);
     for (int i = 2; i < SHAPES; i++)

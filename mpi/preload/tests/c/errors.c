@@ -19,8 +19,8 @@ static void expect(const char *name, int code, int expected)
     require(handled == (expected != MPI_SUCCESS), name, "the handler did not run exactly once");
     require(!handled || handled_class == expected, name, "wrong error class handled");
     handled = 0;
-    for (enum kind kind = 0; kind < KINDS; kind++) {
-        struct call call = uniform(name, kind, comm, 1, MPI_INT);
+    for (int i = 0; i < KINDS; i++) {
+        struct call call = uniform(name, (i + ALLGATHER) % KINDS, comm, 1, MPI_INT);
         check(&call);
     }
 }

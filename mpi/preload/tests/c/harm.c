@@ -1,4 +1,4 @@
-/* Times the programs on which the preload library has least to gain, on two ranks. */
+/* Times the programs on which the preload library has least to gain. */
 #include "check.h"
 
 #include <stdio.h>
@@ -8,7 +8,7 @@ enum { SAMPLES = 41, LARGE = 8 << 20 };
 static bool native;
 static int rank;
 static char *data, *room;
-static MPI_Datatype every_other, pair;
+static MPI_Datatype every_other, pair, column;
 static MPI_Comm copies[2];
 
 static void allgather(int count, MPI_Datatype type, MPI_Comm comm)
@@ -91,6 +91,17 @@ static void strided_gather(int bytes)
     (native ? PMPI_Gather : MPI_Gather)(data, count, every_other, room, count, every_other, 0, MPI_COMM_WORLD);
 }
 
+/* The same bytes as one element, whose type is too large for a chart from 4 KiB on. */
+static void column_gather(int bytes)
+{
+    (native ? PMPI_Gather : MPI_Gather)(data, 1, column, room, bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+static void column_allgather(int bytes)
+{
+    allgather(1, column, MPI_COMM_WORLD);
+}
+
 /* A sample is this many turns, and the two forms take turns at being first. */
 static void compare(const char *name, void (*turn)(int), int size, int turns)
 {
@@ -108,12 +119,24 @@ static void compare(const char *name, void (*turn)(int), int size, int turns)
         printf("%s %d: %.2f us, native %.2f us, ratio %.2f\n", name, size, ours, theirs, theirs / ours);
 }
 
-void time_harm(void)
+static void prepare(int ranks)
 {
     rank = rank_in(MPI_COMM_WORLD);
-    require(size_of(MPI_COMM_WORLD) == 2, "time-harm", "it needs two ranks");
+    require(size_of(MPI_COMM_WORLD) == ranks, "timing", "wrong number of ranks");
     data = memset(aligned_alloc(4096, 2 * LARGE), 1, 2 * LARGE);
     room = memset(aligned_alloc(4096, 2 * LARGE), 1, 2 * LARGE);
+}
+
+void time_alone(void)
+{
+    prepare(1);
+    compare("one rank, plain, bytes", plain, 8, 2000);
+    compare("one rank, gather, bytes", gather, 8, 2000);
+}
+
+void time_harm(void)
+{
+    prepare(2);
     MPI_Type_create_resized(MPI_DOUBLE, 0, 2 * sizeof(double), &every_other);
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&every_other);
@@ -135,5 +158,10 @@ void time_harm(void)
         compare("gaps, bytes", gaps, bytes, turns);
         compare("gather, bytes", gather, bytes, turns);
         compare("strided gather, bytes", strided_gather, bytes, turns);
+        MPI_Type_vector(bytes / sizeof(int), 1, 2, MPI_INT, &column);
+        MPI_Type_commit(&column);
+        compare("column, bytes", column_allgather, bytes, turns);
+        compare("column gather, bytes", column_gather, bytes, turns);
+        MPI_Type_free(&column);
     }
 }

@@ -27,6 +27,8 @@ int main(int argc, char **argv)
             test_erroneous();
         else if (!strcmp(argv[i], "beside"))
             test_beside();
+        else if (!strcmp(argv[i], "ahead"))
+            test_ahead();
         else if (!strcmp(argv[i], "waiting"))
             test_waiting();
         else if (!strcmp(argv[i], "huge"))
@@ -35,6 +37,8 @@ int main(int argc, char **argv)
             time_changing_counts();
         else if (!strcmp(argv[i], "time-harm"))
             time_harm();
+        else if (!strcmp(argv[i], "time-alone"))
+            time_alone();
         else
             require(false, argv[i], "no such group of cases");
     }
