@@ -17,6 +17,7 @@ use mpi::Threading;
 use mpi::ffi::{self, MPI_Request, MPI_Status};
 
 use self::farewell::Farewells;
+use self::starting::Haste;
 use crate::communicator::Private;
 use crate::error::{MpiError, checked};
 
@@ -71,6 +72,7 @@ pub(crate) struct Messages {
     stand_ins: Option<Vec<Vec<u8>>>,
     /// How many times the next receive may be tested before it is left pending.
     linger: u32,
+    haste: Haste,
     farewells: Farewells,
 }
 
@@ -107,6 +109,7 @@ impl Messages {
             statuses: Vec::new(),
             stand_ins: None,
             linger: 0,
+            haste: Haste::UNKNOWN,
         })
     }
 

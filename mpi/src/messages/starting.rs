@@ -18,6 +18,40 @@ const PIECE: usize = 1 << 30;
 /// Up to this size a send is usually over at once, and a copy that follows a receive can wait.
 const SMALL: usize = 2 << 10;
 
+/// Which small sends are over as soon as they start. Testing one that is not makes MPI look for
+/// messages before their receives are posted, and it then copies them twice.
+#[derive(Debug)]
+pub(super) struct Haste {
+    /// The length of the last that was not.
+    slow_from: usize,
+    /// Counts those that were not tested. When it wraps one is, in case things have changed.
+    skipped: u8,
+}
+
+impl Haste {
+    pub(super) const UNKNOWN: Self = Self {
+        slow_from: usize::MAX,
+        skipped: 0,
+    };
+
+    #[inline(always)]
+    fn is_worth_a_test(&mut self, len: usize) -> bool {
+        len < self.slow_from || {
+            self.skipped = self.skipped.wrapping_add(1);
+            self.skipped == 0
+        }
+    }
+
+    #[inline(always)]
+    fn learn(&mut self, len: usize, was_over: bool) {
+        if !was_over {
+            self.slow_from = len;
+        } else if len >= self.slow_from {
+            *self = Self::UNKNOWN;
+        }
+    }
+}
+
 impl Messages {
     /// # Safety
     /// As for [`RawTransport::send`] or [`RawTransport::recv`].
@@ -31,7 +65,7 @@ impl Messages {
         data: *mut [u8],
     ) -> Result<Status, TransportError> {
         let tests = match side {
-            Side::Send => 1,
+            Side::Send => self.haste.is_worth_a_test(data.len()).into(),
             Side::Recv => mem::take(&mut self.linger),
         };
         let is_exact = side == Side::Send || mem::take(&mut self.vouched);
@@ -58,6 +92,9 @@ impl Messages {
                     break;
                 }
             }
+        }
+        if side == Side::Send && tests > 0 {
+            self.haste.learn(data.len(), ended != 0);
         }
         if code == SUCCESS && ended != 0 {
             if !is_exact {
