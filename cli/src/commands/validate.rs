@@ -138,6 +138,10 @@ fn fields(table: &Measurements, row: &Prediction, origin: &[(&str, Value)]) -> M
         .entry("ranks")
         .or_insert(row.measurement().ranks().into());
     fields.insert("predicted_us".to_owned(), row.predicted_us().into());
+    if let Some([low, high]) = row.range_us() {
+        fields.insert("low_us".to_owned(), low.into());
+        fields.insert("high_us".to_owned(), high.into());
+    }
     if let Some(reason) = row.skipped() {
         fields.insert("skipped".to_owned(), reason.into());
     }
@@ -158,6 +162,7 @@ fn summary(score: &Score) -> Value {
         "rows": score.rows(),
         "median_error": score.median_error(),
         "within_factor_two": score.within_factor_two(),
+        "within_range": score.within_range(),
         "winner_slowdown": score.winner_slowdown(),
         "worst_winner_slowdown": score.worst_winner_slowdown(),
     })
@@ -184,6 +189,7 @@ fn for_people(validation: &Validation, machine: &str, args: &Args) -> String {
             it.measured_us().map_or(String::new(), microseconds),
             row.predicted_us()
                 .map_or("skipped".to_owned(), microseconds),
+            (row.range_us()).map_or(String::new(), |range| range.map(microseconds).join("–")),
             both.map_or(String::new(), |(predicted, measured)| {
                 format!("{:+.0}%", (predicted / measured - 1.0) * 100.0)
             }),
@@ -196,6 +202,11 @@ fn for_people(validation: &Validation, machine: &str, args: &Args) -> String {
         "size",
         "measured µs",
         "predicted µs",
+        if validation.rows().iter().any(|row| row.range_us().is_some()) {
+            "80% of jobs"
+        } else {
+            ""
+        },
         "error",
     ];
     let rows = output::table(header, validation.rows().iter().map(cells), 3..);
@@ -211,11 +222,12 @@ fn for_people(validation: &Validation, machine: &str, args: &Args) -> String {
             format!("{:.1}%", score.within_factor_two() * 100.0),
             ratio(score.winner_slowdown()),
             ratio(score.worst_winner_slowdown()),
+            (score.within_range()).map_or(String::new(), |share| format!("{:.1}%", share * 100.0)),
         ]
     };
     let lines = scores(validation, Measurement::job)
         .into_iter()
-        .chain([("all", all)]);
+        .chain([("all", all.clone())]);
     let header = [
         "job",
         "rows",
@@ -223,6 +235,11 @@ fn for_people(validation: &Validation, machine: &str, args: &Args) -> String {
         "within a factor of 2",
         "winner ÷ best",
         "at worst",
+        if all.within_range().is_some() {
+            "in range"
+        } else {
+            ""
+        },
     ];
     let how = if args.leave_one_job_out {
         ", fitted without the job"

@@ -10,6 +10,7 @@ mod error;
 mod hosts;
 pub(crate) mod inside;
 pub(crate) mod loggops;
+mod measured;
 pub(crate) mod noise;
 mod read;
 mod read_node;
@@ -35,6 +36,7 @@ pub(crate) use self::described::{Described, Stated};
 use self::edit::{Editor, tidy};
 pub use self::error::{MachineError, SimError};
 use self::loggops::LogGops;
+pub(crate) use self::measured::{Barrier, Timing};
 use self::section::canonical;
 pub(crate) use self::spec::{Mode, Packets, Protocol, Spec};
 

@@ -70,6 +70,13 @@ impl Noise {
         self.sources.is_empty() && self.late == Time::ZERO && self.arrivals.times.is_empty()
     }
 
+    /// Nothing but each rank's start.
+    pub(crate) fn starting_at(times: &[Time]) -> Self {
+        let mut noise = Self::default();
+        Arc::make_mut(&mut noise.arrivals).times = times.to_vec();
+        noise
+    }
+
     /// The files that it was read from.
     pub fn files(&self) -> &[PathBuf] {
         &self.arrivals.files

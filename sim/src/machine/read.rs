@@ -9,6 +9,7 @@ use toml_edit::Document;
 use super::MachineError;
 use super::allocation::{Allocation, parse_nodes};
 use super::hosts::Hosts;
+use super::measured::Measured;
 use super::read_node::{read_inside, read_nic};
 use super::read_topology::{SLOWDOWN, read_topology};
 use super::section::{Read, Section, Source, line_at};
@@ -35,6 +36,7 @@ const SECTIONS: &[&str] = &[
     "shared_memory",
     "packet",
     "simulation",
+    "measured",
     "background",
     "degraded",
     "slow_nodes",
@@ -161,6 +163,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         call_overhead: job.time("call_overhead")?.unwrap_or_default(),
         topology,
         inside,
+        measured: Measured::read(&top)?,
         surroundings: Surroundings::read(&top)?,
         multicast: multicast.unwrap_or_default(),
         nic,

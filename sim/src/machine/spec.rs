@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::hosts::Hosts;
 use super::inside::Inside;
+use super::measured::Measured;
 use super::surroundings::Surroundings;
 use crate::machine::topology::Topology;
 use crate::machine::units::Pace;
@@ -24,6 +25,7 @@ pub(crate) struct Spec {
     pub(crate) topology: Topology,
     pub(crate) inside: Inside,
     pub(crate) surroundings: Surroundings,
+    pub(crate) measured: Measured,
     pub(crate) multicast: NetworkMulticast,
     pub(crate) nic: Nic,
     pub(crate) bus: Bus,

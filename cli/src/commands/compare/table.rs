@@ -84,6 +84,7 @@ impl Tables<'_> {
             let mut grids = Vec::from_iter(parts.map(|sizes| self.grid(&caption, &lines, sizes)));
             if let Some(last) = grids.last_mut() {
                 last.notes = lines.iter().flat_map(remarks).collect();
+                last.notes.extend(doubts(&sizes));
             }
             grids
         };
@@ -187,6 +188,34 @@ fn remarks((name, rows): &(String, Vec<&Record>)) -> Vec<String> {
         .filter(|(said, _)| !said.is_empty())
         .map(placed)
         .collect()
+}
+
+/// On a machine that was fitted to real jobs, how far those stray, and which leads they could undo.
+fn doubts(sizes: &[(u64, Vec<&Record>)]) -> Vec<String> {
+    let mut rows = sizes.iter().flat_map(|(_, rivals)| rivals);
+    let range = rows.find_map(|row| {
+        let factor = |key| Some(row.time(key)? / row.latency_us().filter(|&time| time > 0.0)?);
+        let (low, high) = (factor("low_us")?, factor("high_us")?);
+        Some(format!(
+            "80% of real jobs should take {low:.2} to {high:.2} times these."
+        ))
+    });
+    let close = sizes.iter().filter_map(|(bytes, rivals)| {
+        let trusted = rivals.iter().find_map(|row| row.get("trusted_lead")?.as_f64())?;
+        let timed = rivals.iter().filter_map(|row| Some((row.latency_us()?, row)));
+        let by_time = |a: &(f64, _), b: &(f64, _)| a.0.total_cmp(&b.0);
+        let (best, winner) = timed.clone().min_by(by_time)?;
+        let ran = |row: &Record| row.ran().map(|ran| ran.spec.clone());
+        let others = timed.filter(|(time, row)| *time > best && ran(row) != ran(winner));
+        let (next, rival) = others.min_by(by_time).filter(|(next, _)| *next < best * trusted)?;
+        let [lead, trusted] = [next / best, trusted].map(|factor| (factor - 1.0) * 100.0);
+        Some(format!(
+            "at {} the lead over {} is {lead:.0}%, too small to trust: real jobs move one by {trusted:.0}%.",
+            format_size(*bytes),
+            name(rival)
+        ))
+    });
+    range.into_iter().chain(close).collect()
 }
 
 /// The paper's figure beside ours, if the rows have that point.

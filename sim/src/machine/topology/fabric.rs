@@ -1,6 +1,7 @@
 //! A topology built for one run, and the routes over it.
 
 use super::detours::Bypasses;
+use super::hubs::Hubs;
 use super::mesh::Mesh;
 use super::tree::Tree;
 use super::wiring::{Choice, MAX_TABULATED_SWITCHES};
@@ -11,6 +12,7 @@ use crate::machine::time::Time;
 enum Router {
     Tree(Tree),
     Mesh(Mesh),
+    Hubs(Hubs),
 }
 
 /// Latencies here run from one node's memory to another's.
@@ -31,10 +33,15 @@ impl Fabric {
         Self::build(topology, last_node, topology.routing == Routing::Spray)
     }
 
-    /// The same, with an adaptive fat tree pooled too, as its packets take every link up.
+    /// The same, with an adaptive fat tree or Dragonfly+ pooled too, as its packets take every
+    /// link up.
     pub(crate) fn pooled(topology: &Topology, last_node: u32) -> Self {
-        let spreads =
-            topology.routing == Routing::Adaptive && matches!(topology.shape, Shape::FatTree(_));
+        let spreads = topology.routing == Routing::Adaptive
+            && match topology.shape {
+                Shape::FatTree(_) => true,
+                Shape::Dragonfly(fly) => fly.spines > 0 && topology.faults.links.is_empty(),
+                _ => false,
+            };
         Self::build(
             topology,
             last_node,
@@ -57,6 +64,10 @@ impl Fabric {
         let tree = |(tree, wiring)| (Router::Tree(tree), wiring);
         let (router, mut wiring) = match &topology.shape {
             Shape::FatTree(stages) => tree(Tree::fat(topology, stages, leaves, pooled)),
+            Shape::Dragonfly(fly) if pooled && topology.routing == Routing::Adaptive => {
+                let (hubs, wiring) = Hubs::new(topology, fly);
+                (Router::Hubs(hubs), wiring)
+            }
             Shape::Dragonfly(fly) if pooled => tree(Tree::pooled_dragonfly(topology, fly, leaves)),
             _ => {
                 let (mesh, wiring) = Mesh::new(topology);
@@ -102,7 +113,7 @@ impl Fabric {
     pub(crate) fn pools(&self) -> Option<Vec<[u32; 3]>> {
         match &self.router {
             Router::Tree(tree) => tree.pools(&self.wiring),
-            Router::Mesh(_) => None,
+            _ => None,
         }
     }
 
@@ -111,6 +122,7 @@ impl Fabric {
     pub(crate) fn next(&mut self, at: u32, goal: u32, address: u32) -> usize {
         match (&self.router, &self.detours) {
             (Router::Tree(tree), None) => tree.next(&self.wiring, at, goal, address),
+            (Router::Hubs(hubs), _) => hubs.next(&self.wiring, at, goal),
             _ => self.consider(at, goal, address),
         }
     }
@@ -124,6 +136,10 @@ impl Fabric {
             (Some(detours), _) => detours.choices(wiring, [at, goal], address, choices),
             (None, Router::Tree(tree)) => tree.choices(wiring, [at, goal], address, choices),
             (None, Router::Mesh(mesh)) => mesh.choices(wiring, [at, goal], address, choices),
+            (None, Router::Hubs(hubs)) => {
+                choices.push((hubs.next(wiring, at, goal), 1.0));
+                0
+            }
         };
         choices.rotate_left(usual);
         choices.truncate(if self.adaptive { usize::MAX } else { 1 });
@@ -146,8 +162,10 @@ impl Fabric {
     /// The latency of an idle route between the nodes of two switches.
     #[inline]
     pub(crate) fn latency(&mut self, from: u32, to: u32) -> Time {
-        if let (Router::Tree(tree), None) = (&self.router, &self.detours) {
-            return tree.latency(from, to);
+        match (&self.router, &self.detours) {
+            (Router::Tree(tree), None) => return tree.latency(from, to),
+            (Router::Hubs(hubs), _) => return self.nearest + hubs.latency(from, to),
+            _ => {}
         }
         let (mut at, mut latency) = (from, self.nearest);
         while at != to {
@@ -162,6 +180,10 @@ impl Fabric {
     pub(crate) fn least_latencies(&self, from: u32, others: &[u32]) -> Vec<Time> {
         match &self.router {
             Router::Tree(tree) => others.iter().map(|&to| tree.latency(from, to)).collect(),
+            Router::Hubs(hubs) => others
+                .iter()
+                .map(|&to| self.nearest + hubs.latency(from, to))
+                .collect(),
             Router::Mesh(mesh) => {
                 let least = mesh.least_latencies(from, others);
                 least.map(|latency| self.nearest + latency).collect()
@@ -181,7 +203,7 @@ impl Fabric {
                     switches,
                 )
             }
-            (Router::Mesh(_), _) => switches[0],
+            _ => switches[0],
         }
     }
 
@@ -197,6 +219,7 @@ impl Fabric {
         match &self.router {
             Router::Tree(tree) => tree.name(switch),
             Router::Mesh(mesh) => mesh.name(switch).to_owned(),
+            Router::Hubs(hubs) => hubs.name(switch),
         }
     }
 
@@ -210,7 +233,7 @@ impl Fabric {
     pub(super) fn subtree(&self, switch: u32) -> Option<(u32, u32)> {
         match &self.router {
             Router::Tree(tree) => Some(tree.subtree(switch)),
-            Router::Mesh(_) => None,
+            _ => None,
         }
     }
 }

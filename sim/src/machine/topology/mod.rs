@@ -6,6 +6,7 @@ mod dot;
 mod edges;
 mod fabric;
 mod faults;
+mod hubs;
 mod mesh;
 mod plug;
 mod shape;

@@ -243,13 +243,19 @@ impl Sweep {
 
     fn row(&self, problem: &Problem, algorithm: &Spec, run: Option<(Time, u64)>) -> Record {
         let fits = run.is_some() || self.machine.check(problem.layout()).is_ok();
-        Record::of(problem, &algorithm.to_string())
+        let row = Record::of(problem, &algorithm.to_string())
             .with("latency_us", run.map(|run| run.0.as_us()))
             .with(
                 "bound_us",
                 fits.then(|| self.machine.bound_of_each(problem, self.calls).as_us()),
             )
-            .with("messages", run.map(|run| run.1))
+            .with("messages", run.map(|run| run.1));
+        let Some(range) = self.machine.range(problem.layout().nodes().len()) else {
+            return row;
+        };
+        let [low, high] = range.map(|factor| run.map(|run| run.0.as_us() * factor));
+        let row = row.with("low_us", low).with("high_us", high);
+        row.with("trusted_lead", self.machine.trusted_lead())
     }
 
     /// The noise of a row's runs, and the seed of each.

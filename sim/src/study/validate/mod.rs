@@ -17,9 +17,11 @@
 
 mod allocations;
 mod measurements;
+mod range;
 mod refit;
 mod runs;
 mod score;
+mod timing;
 
 pub use allocations::Allocations;
 pub use measurements::{Measurement, Measurements};
@@ -72,6 +74,7 @@ pub struct Prediction {
     measurement: Measurement,
     /// What ran and its time in microseconds, or why nothing did.
     result: Result<(String, f64), String>,
+    range: Option<[f64; 2]>,
 }
 
 impl Prediction {
@@ -83,6 +86,12 @@ impl Prediction {
     /// The simulated time in microseconds, unless the row was skipped.
     pub fn predicted_us(&self) -> Option<f64> {
         self.result.as_ref().ok().map(|result| result.1)
+    }
+
+    /// Where 80% of real jobs should fall, in microseconds, if the machine [knows](Machine::range).
+    pub fn range_us(&self) -> Option<[f64; 2]> {
+        let predicted = self.predicted_us()?;
+        Some(self.range?.map(|factor| predicted * factor))
     }
 
     /// What the row's algorithm resolved to, unless the row was skipped.
@@ -117,7 +126,14 @@ impl Validation {
     /// Scores the rows for which `include` holds. `None` if none has both times.
     pub fn score(&self, include: impl Fn(&Measurement) -> bool) -> Option<Score> {
         let rows = self.rows.iter().filter(|row| include(&row.measurement));
-        Score::new(rows.filter_map(|row| Some((&row.measurement, row.predicted_us()?))))
+        let timed = rows
+            .clone()
+            .filter_map(|row| Some((&row.measurement, row.predicted_us()?)));
+        let is_held = |row: &Prediction| {
+            let [low, high] = row.range_us()?;
+            Some((low..=high).contains(&row.measurement.measured_us?))
+        };
+        Some(Score::new(timed)?.holding(rows.filter_map(is_held)))
     }
 }
 
@@ -173,6 +189,8 @@ impl<'a> Validator<'a> {
     /// Fits to the table each value whose comment in the machine file starts with
     /// `fitted from`, beginning at the value named there. One commented `same as KEY` follows
     /// that key. Of LogGOPS it fits L, o, g, G and O, beginning at their values.
+    ///
+    /// With several jobs it also finds the machine's [range](Machine::range), by leaving each out.
     pub fn refit(&self, table: &Measurements) -> Result<Machine, ValidateError> {
         refit::refit(self.machine, &Runs::new(self, table)?)
     }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use gatherkit::schedule::{Op, Round, Schedule};
 use rayon::prelude::*;
 
+use super::range;
 use super::runs::Runs;
 use super::{ValidateError, Validation};
 use crate::study::fit::{Knob, Loss, Objective, Tangent, error, turned};
@@ -27,7 +28,11 @@ const NODES_A_VOTE: usize = 128;
 
 pub(super) fn refit(machine: &Machine, runs: &Runs<'_>) -> Result<Machine, ValidateError> {
     let fit = Fit::new(machine, runs)?;
-    fit.machine_at(&fit.solve(None)?)
+    let mut fitted = fit.machine_at(&fit.solve(None)?)?;
+    if fit.jobs().len() > 1 && machine.spec().is_some() {
+        range::set(&mut fitted, &runs.validation(machine, &fit.folds()?))?;
+    }
+    Ok(fitted)
 }
 
 /// Each fold starts from the marks in the machine file, and its own job has no say in it.
@@ -36,28 +41,11 @@ pub(super) fn leave_one_job_out(
     runs: &Runs<'_>,
 ) -> Result<Validation, ValidateError> {
     let fit = Fit::new(machine, runs)?;
-    let jobs: BTreeSet<&str> = fit.rows.iter().map(|row| row.0).collect();
-    if jobs.len() < 2 {
+    if fit.jobs().len() < 2 {
         let reason = "leaving a job out needs at least two measured jobs";
         return Err(ValidateError::Refit(reason.to_owned()));
     }
-    let mut times = vec![f64::NAN; runs.runs.len()];
-    let unmeasured = (0..times.len()).any(|run| !jobs.contains(runs.job_of(run)));
-    // Jobs with no times are predicted from all the others.
-    for job in jobs
-        .iter()
-        .copied()
-        .map(Some)
-        .chain(unmeasured.then_some(None))
-    {
-        let machine = fit.machine_at(&fit.solve(job)?)?;
-        let is_own = |run| jobs.get(runs.job_of(run)).copied() == job;
-        let own = runs.simulate(&machine, &is_own)?;
-        for (time, own) in times.iter_mut().zip(own).filter(|pair| !pair.1.is_nan()) {
-            *time = own;
-        }
-    }
-    Ok(runs.validation(&times))
+    Ok(runs.validation(machine, &fit.folds()?))
 }
 
 struct Fit<'a> {
@@ -105,6 +93,31 @@ impl<'a> Fit<'a> {
             knobs,
             start: OnceLock::new(),
         })
+    }
+
+    fn jobs(&self) -> BTreeSet<&'a str> {
+        self.rows.iter().map(|row| row.0).collect()
+    }
+
+    /// Each run's time after a fit without its job. Jobs with no times are predicted from all.
+    fn folds(&self) -> Result<Vec<f64>, ValidateError> {
+        let (runs, jobs) = (self.runs, self.jobs());
+        let mut times = vec![f64::NAN; runs.runs.len()];
+        let unmeasured = (0..times.len()).any(|run| !jobs.contains(runs.job_of(run)));
+        for job in jobs
+            .iter()
+            .copied()
+            .map(Some)
+            .chain(unmeasured.then_some(None))
+        {
+            let machine = self.machine_at(&self.solve(job)?)?;
+            let is_own = |run| jobs.get(runs.job_of(run)).copied() == job;
+            let own = runs.simulate(&machine, &is_own)?;
+            for (time, own) in times.iter_mut().zip(own).filter(|pair| !pair.1.is_nan()) {
+                *time = own;
+            }
+        }
+        Ok(times)
     }
 
     fn machine_at(&self, at: &[f64]) -> Result<Machine, ValidateError> {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use gatherkit::{Layout, Node, Problem, Schedule, Spec};
 use rayon::prelude::*;
 
+use super::timing::as_measured;
 use super::{Measurement, Measurements, Prediction};
 use super::{ValidateError, Validation, Validator};
 use crate::{Machine, SimError};
@@ -138,7 +139,7 @@ impl<'a> Runs<'a> {
                 Err(cause) => return Err(self.runs[index].failed(cause)),
             }
         }
-        Ok(self.validation(&times))
+        Ok(self.validation(machine, &times))
     }
 
     /// The time in microseconds of each run that is `wanted`, and NaN for the others.
@@ -162,19 +163,20 @@ impl<'a> Runs<'a> {
         order.sort_by_key(|&run| Reverse(self.runs[run].messages));
         let done = AtomicUsize::new(0);
         let simulate = |&index: &usize| {
-            let Run { schedule, job, .. } = &self.runs[index];
-            let outcome = machines[*job].simulate(schedule);
+            let run = &self.runs[index];
+            let time = as_measured(&machines[run.job], &run.schedule, run.messages);
             (self.progress)(done.fetch_add(1, Ordering::Relaxed) + 1, order.len());
-            (index, outcome.map(|outcome| outcome.latency().as_us()))
+            (index, time)
         };
         let mut results: Vec<_> = order.iter().par_bridge().map(simulate).collect();
         results.sort_by_key(|result| result.0);
         results
     }
 
-    pub(super) fn validation(&self, times: &[f64]) -> Validation {
+    pub(super) fn validation(&self, machine: &Machine, times: &[f64]) -> Validation {
         let predict = |(row, run): &(&Measurement, Result<usize, String>)| Prediction {
             measurement: (*row).clone(),
+            range: machine.range(row.nodes),
             result: run
                 .clone()
                 .map(|run| (self.runs[run].schedule.ran(), times[run])),

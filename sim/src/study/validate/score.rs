@@ -11,8 +11,11 @@ pub struct Score {
     rows: usize,
     median_error: f64,
     within_factor_two: f64,
+    within_range: Option<f64>,
     /// For each contest, the measured time of the predicted winner over the best measured time.
     slowdowns: Vec<f64>,
+    /// For each contest, by what factor the predicted winner's lead over the next was wrong.
+    upsets: Vec<f64>,
 }
 
 impl Score {
@@ -43,8 +46,28 @@ impl Score {
             rows: ratios.len(),
             median_error: median(ratios.iter().map(|ratio| (ratio - 1.0).abs()).collect())?,
             within_factor_two: near.count() as f64 / ratios.len() as f64,
+            within_range: None,
+            upsets: contests.values().filter_map(|all| upset(all)).collect(),
             slowdowns: contests.values().filter_map(|all| slowdown(all)).collect(),
         })
+    }
+
+    /// Takes, for each row with a range, whether that holds its measured time.
+    pub(super) fn holding(mut self, held: impl Iterator<Item = bool>) -> Self {
+        self.within_range = mean(&Vec::from_iter(held.map(f64::from)));
+        self
+    }
+
+    /// The factor within which this share of the predicted winners' leads were right.
+    pub(super) fn upset(mut self, share: f64) -> Option<f64> {
+        self.upsets.sort_by(f64::total_cmp);
+        let held = (self.upsets.len() as f64 * share).ceil() as usize;
+        self.upsets.get(held.checked_sub(1)?).copied()
+    }
+
+    /// The share of rows whose measured time lies in their range, if they have one.
+    pub fn within_range(&self) -> Option<f64> {
+        self.within_range
     }
 
     /// The number of rows that have both a measurement and a prediction.
@@ -91,6 +114,17 @@ fn slowdown(entrants: &[Entrant]) -> Option<f64> {
     mean(&winners.map(|e| e.measured / best).collect::<Vec<_>>())
 }
 
+fn upset(entrants: &[Entrant]) -> Option<f64> {
+    let by_time = |a: &&Entrant, b: &&Entrant| a.predicted.total_cmp(&b.predicted);
+    let first = entrants.iter().min_by(by_time)?;
+    let second = entrants
+        .iter()
+        .filter(|e| e.predicted > first.predicted)
+        .min_by(by_time)?;
+    let ratio = (second.measured / first.measured) / (second.predicted / first.predicted);
+    Some(ratio.max(ratio.recip())).filter(|ratio| ratio.is_finite())
+}
+
 fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
@@ -120,6 +154,9 @@ mod tests {
         assert_eq!(score.within_factor_two(), 5.0 / 6.0);
         assert_eq!(score.winner_slowdown(), Some(1.25));
         assert_eq!(score.worst_winner_slowdown(), Some(1.5));
+        // Bruck was to lead by 11/6 and trailed by 1.5. The ring was to lead by 4 and led by 2.
+        assert_eq!(score.clone().upset(0.5), Some(2.0));
+        assert!((score.upset(0.8).unwrap() - 2.75).abs() < 1e-12);
         assert_eq!(Score::new([]), None);
     }
 }

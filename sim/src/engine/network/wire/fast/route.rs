@@ -173,7 +173,7 @@ impl Routes {
         link: usize,
         probe: &mut impl Probe,
     ) -> u32 {
-        if !self.pools.is_empty() && !self.ample[link] {
+        if self.fabric.wiring.class(link).cables > 1.0 && !self.ample[link] {
             let busy = self.fabric.wiring.class(link).single.time(passage.bytes[1]);
             let free = self.cables.entry(link).or_default();
             passage.length = passage.length.max(busy);
