@@ -49,6 +49,8 @@ pub(crate) struct Nic {
     /// The least time between two messages in one direction.
     pub(crate) gap: Time,
     pub(crate) assignment: Assignment,
+    /// Whether a peer that is busy holds up no message to another.
+    pub(crate) queue_per_peer: bool,
     /// Whether it does the work for messages between nodes, in place of the host.
     pub(crate) offload: bool,
 }

@@ -132,6 +132,23 @@ fn a_node_that_outruns_its_routers_links_feeds_them_all_at_once() {
 }
 
 #[test]
+fn with_a_queue_for_each_peer_a_slow_one_holds_up_no_other() {
+    let slow = format!("{NO_BUS} slow_links.n1=100 protocol.large.mode=eager");
+    let steps = [
+        (0, Send(1, 1_000_000)),
+        (1, Recv(0, 1_000_000)),
+        (0, Calc(2_000_000)),
+        (0, Send(7, 100)),
+        (7, Recv(0, 100)),
+    ];
+    for wire in [FAST, PACKET] {
+        assert!(run(&format!("{slow} {wire} packet.virtual_channels=1"), 1, &steps)[7] > 9e7);
+    }
+    let apart = run(&format!("{slow} nic.queues=per-peer"), 1, &steps);
+    assert_eq!(apart[7], 2_000_600.0 + 770.0 + 100.0 + 400.0);
+}
+
+#[test]
 fn a_nic_that_forwards_escapes_its_hosts_slowness_and_copies() {
     let slow = "slow_nodes.1=10 protocol.eager.recv_copy=1GB/s";
     let relay = [

@@ -45,8 +45,8 @@ struct Port {
     last: u32,
     /// What keeps the way out taken.
     cause: Cause,
-    /// Whether it has a queue for each link of its router, so that none of them holds it.
-    drives_links: bool,
+    /// Whether it has a queue for each peer, or for each link of its router. None then holds it.
+    has_queues: bool,
 }
 
 /// The time that so many bytes take on the bus and on a link of this pace. Most transfers are
@@ -100,7 +100,7 @@ impl<P: Probe> Wire<P> for Fast {
             first: NONE,
             last: NONE,
             cause: Cause::LinkQueue,
-            drives_links: plug.drives_links(&routes.fabric.wiring),
+            has_queues: spec.nic.queue_per_peer || plug.drives_links(&routes.fabric.wiring),
         });
         let room = (spec.packets.buffer + spec.packets.payload) * u64::from(spec.packets.channels);
         let fastest = plugs.iter().map(|plug| plug.pace).min().unwrap_or_default();
@@ -321,7 +321,7 @@ impl Fast {
         if until > now + self.shortest_hold {
             let port = &mut self.ports[port as usize];
             let free = until - port.pace.time(self.room * (1 + u64::from(links)));
-            if free > port.link[0] && !port.drives_links {
+            if free > port.link[0] && !port.has_queues {
                 (port.link[0], port.cause) = (free, cause);
             }
         }

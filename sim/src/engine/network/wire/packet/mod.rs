@@ -147,7 +147,7 @@ impl<M: Mark, P: Probe<Mark = M>> Wire<P> for Packet<M> {
                 End::Switch(plug.switch),
                 latency + topology.switch_latency,
             );
-            if plug.drives_links(wiring) {
+            if spec.nic.queue_per_peer || plug.drives_links(wiring) {
                 out.queue_in_memory();
             }
             links.extend([out, link(Direction::In, End::Port(port), latency)]);
