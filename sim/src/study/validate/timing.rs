@@ -79,9 +79,10 @@ impl Algorithm for Barrier {
         let p = group.size();
         let depth = p.next_power_of_two().ilog2() as usize;
         // As Open MPI 4.1 decides in coll_tuned_decision_fixed.c. Its other choices are exchanges,
-        // which skew as dissemination does, and a linear barrier for 4 to 7 ranks.
-        let is_tree = match self {
-            Self::OpenMpi => matches!(p, 4..8 | 256..512 | 1024..4096),
+        // which skew as dissemination does.
+        let is_tree = match (self, p) {
+            (Self::OpenMpi, 4..8) => return Ok(linear(group)),
+            (Self::OpenMpi, _) => matches!(p, 256..512 | 1024..4096),
             _ => *self == Self::Tree,
         };
         if !is_tree {
@@ -109,6 +110,19 @@ impl Algorithm for Barrier {
             },
         ))
     }
+}
+
+/// Every rank reports to the first, which then answers them all.
+fn linear(group: &Group) -> Stage {
+    let p = group.size();
+    Stage::new(group, |_| 2, move |me, i, step| {
+        for peer in if me == 0 { 1..p } else { 0..1 } {
+            match (me == 0) == (i == 0) {
+                true => step.wait(peer),
+                false => step.signal(peer),
+            }
+        }
+    })
 }
 
 #[cfg(test)]
