@@ -35,12 +35,14 @@ mod args;
 mod group;
 mod info;
 mod overlap;
+mod shifts;
 mod stage;
 mod step;
 
 pub use args::Args;
 pub use group::Group;
 pub use info::{Info, Param};
+pub(crate) use shifts::{Shift, Shifts};
 pub use stage::Stage;
 pub use step::{Part, Step};
 

@@ -1,6 +1,6 @@
 //! Steps for a group, and the two ways to combine them: in turn, and side by side.
 
-use super::{Group, Part, Step};
+use super::{Group, Part, Shifts, Step};
 use crate::ScheduleError;
 use crate::schedule::{Frame, Gate, Round, Window};
 
@@ -50,6 +50,7 @@ pub struct Stage {
     scratch: PerMember<u64>,
     apart: PerMember<bool>,
     blockwise: bool,
+    shifts: Option<Shifts>,
 }
 
 impl Stage {
@@ -71,6 +72,7 @@ impl Stage {
             scratch: None,
             apart: None,
             blockwise: false,
+            shifts: None,
         }
     }
 
@@ -102,6 +104,15 @@ impl Stage {
     ) -> Self {
         self.apart = Some(Box::new(members));
         self
+    }
+
+    pub(super) fn made_of(mut self, shifts: Shifts) -> Self {
+        self.shifts = Some(shifts);
+        self
+    }
+
+    pub(crate) fn shifts(&self) -> Option<Shifts> {
+        self.shifts
     }
 
     /// Runs `stages`, all planned for `group`, one after another. A member moves on as soon as

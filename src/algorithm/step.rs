@@ -109,7 +109,7 @@ impl Step<'_> {
 
     /// Takes part in a multicast of `part` from `origin` to the rest of the group. Every member
     /// calls it, with the set from [`Group::multicast`].
-    #[inline]
+    #[inline(always)]
     pub fn multicast(&mut self, set: SetId, origin: usize, part: Part) {
         let origin = self.group.wrap(origin);
         if origin == self.me {
@@ -182,7 +182,7 @@ impl Step<'_> {
 }
 
 impl<'a> Step<'a> {
-    /// Simulations spend much of their time here, so blocks that do not wrap take a short path.
+    /// Simulations spend much of their time here, so parts that do not wrap take a short path.
     #[inline(always)]
     fn push(
         &mut self,
@@ -190,18 +190,23 @@ impl<'a> Step<'a> {
         locate: impl Fn(&Frame<'a>, Range<u64>) -> Span,
         op: impl Fn(Span) -> Op,
     ) {
-        if let Extent::Blocks { first, count } = part.0
-            && let first = self.group.wrap(first)
-            && count <= self.group.size() - first
-        {
-            let range = self.group.position(first)..self.group.position(first + count);
-            if !range.is_empty() {
-                let span = locate(self.frame, range);
-                // Unlike `push`, this writes the fields in place and not through the stack.
-                self.round.ops.extend(std::iter::once_with(|| op(span)));
+        let range = match part.0 {
+            Extent::Blocks { first, count }
+                if let first = self.group.wrap(first)
+                    && count <= self.group.size() - first =>
+            {
+                self.group.position(first)..self.group.position(first + count)
             }
-        } else {
-            self.push_any(part, locate, op);
+            Extent::Bytes { start, end } => {
+                let low = self.group.position(0);
+                low.saturating_add(start)..low.saturating_add(end)
+            }
+            _ => return self.push_any(part, locate, op),
+        };
+        if !range.is_empty() {
+            let span = locate(self.frame, range);
+            // Unlike `push`, this writes the fields in place and not through the stack.
+            self.round.ops.extend(std::iter::once_with(|| op(span)));
         }
     }
 

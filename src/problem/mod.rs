@@ -168,6 +168,7 @@ impl Problem {
     }
 
     /// The size of every block, if they are equal.
+    #[inline]
     pub fn uniform_count(&self) -> Option<u64> {
         match self.offsets {
             Offsets::Uniform { bytes, .. } => Some(bytes),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Gate, Op, Round, Schedule, SetId, Span, Tag};
 use crate::Rank;
+use crate::algorithm::Shift;
 
 /// Names a message in flight. The backend hands it back through [`Cursor::complete`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +150,24 @@ impl Cursor {
         }
     }
 
+    /// The open round, if it is quick to tell that it is one send and one receive of data: the
+    /// peer and the bytes of each, and the gate.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn swap(&self, schedule: &Schedule) -> Option<([(Rank, u64); 2], Gate)> {
+        let is_middle = self.next > 0 && self.next + 2 < self.rounds;
+        let shifts = schedule.shifts.as_ref().filter(|_| is_middle)?;
+        let (problem, me, i) = (&schedule.problem, self.rank.index(), self.next as usize);
+        let (p, [to, sent], [from, received]) = (problem.ranks(), shifts.send, shifts.recv);
+        let rank = |shift: Shift| Rank::new(shift.at(me, i, p) as u32);
+        let (sent, received) = match problem.uniform_count() {
+            Some(bytes) => (bytes, bytes),
+            None => (problem.count(rank(sent)), problem.count(rank(received))),
+        };
+        let ends = [(rank(to), sent), (rank(from), received)];
+        (sent > 0 && received > 0).then_some((ends, shifts.gate()))
+    }
+
     /// Issues rounds until a gate is shut or none is left. `round` is working space.
     #[inline]
     pub fn advance<B: Backend>(
@@ -237,19 +256,15 @@ impl Cursor {
     }
 
     /// Lets `issue` start the open round with these tokens for its sends and receives, and say
-    /// how many of each are pending. Returns false, and nothing has happened, if it declines.
+    /// how many of each are pending.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn issue_by(
-        &mut self,
-        gate: Gate,
-        issue: impl FnOnce([Token; 2]) -> Option<[u32; 2]>,
-    ) -> bool {
-        let tokens = [Token::SEND, Token::RECV].map(|side| Token::new(self.next, side));
-        let pending = issue(tokens);
-        pending
-            .map(|[sends, recvs]| self.close(sends, recvs, gate))
-            .is_some()
+    pub fn issue_by(&mut self, gate: Gate, issue: impl FnOnce([Token; 2]) -> [u32; 2]) {
+        let [sends, recvs] = issue([
+            Token::new(self.next, Token::SEND),
+            Token::new(self.next, Token::RECV),
+        ]);
+        self.close(sends, recvs, gate);
     }
 
     /// Ends a round that leaves so many sends and receives pending.

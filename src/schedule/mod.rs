@@ -25,7 +25,7 @@ pub use table::{TableBuilder, TableError, Transfer, TransferTable};
 
 pub(crate) use frame::{Frame, Window};
 
-use crate::algorithm::Stage;
+use crate::algorithm::{Shifts, Stage};
 use crate::{Problem, Rank, ScheduleError, Spec};
 use frame::Home;
 
@@ -62,6 +62,8 @@ pub struct Schedule {
     delivery: Delivery,
     /// Where every rank's output holds the stream, if it does and the input is apart from it.
     plain: Option<u64>,
+    /// The rule of its steps, if they have one and go by rank, with no scratch.
+    shifts: Option<Shifts>,
     reorder: Vec<(Span, Span)>,
     sets: Vec<Box<[Rank]>>,
     spec: Spec,
@@ -110,6 +112,7 @@ impl Schedule {
         };
         Ok(Self {
             plain,
+            shifts: stage.shifts().filter(|_| members.is_none()),
             problem,
             stage,
             members,
@@ -148,6 +151,14 @@ impl Schedule {
     /// Whether all its stages are this crate's own algorithms, which its tests prove.
     pub fn is_builtin(&self) -> bool {
         self.builtin
+    }
+
+    /// Whether it is sure to have the same rounds as another schedule of the same problem.
+    #[doc(hidden)]
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.builtin
+            && other.builtin
+            && (self.spec == other.spec || self.shifts.is_some() && self.shifts == other.shifts)
     }
 
     /// How many rounds `rank` has: at least one, though a round may be empty.

@@ -93,12 +93,9 @@ pub(crate) trait Host {
     /// Hears how many operations the step has, from a workload that knows.
     #[inline(always)]
     fn expect(&mut self, _operations: usize) {}
-    /// Takes a whole step of these two, if it has a quick way, and gives the sends and receives
-    /// that are pending. `is_all` says that the rank then waits for them and for nothing else.
-    #[inline(always)]
-    fn exchange(&mut self, _send: Call, _recv: Call, _is_all: bool) -> Option<[u32; 2]> {
-        None
-    }
+    /// Takes a whole step of these two, and gives the sends and receives that are pending.
+    /// `is_all` says that the rank then waits for them and for nothing else.
+    fn exchange(&mut self, send: Call, recv: Call, is_all: bool) -> [u32; 2];
     fn send(&mut self, token: u32, to: Rank, tag: u32, bytes: u64) -> Status;
     fn recv(&mut self, token: u32, from: Option<Rank>, tag: u32, bytes: u64) -> Status;
     /// `set` numbers `members`, which include this rank.
@@ -135,6 +132,62 @@ impl<'a> Cursors<'a> {
             reorder: (copies.len() as u32, copies.iter().map(|c| c.0.len()).sum()),
             untouched,
         }
+    }
+}
+
+impl Cursors<'_> {
+    /// Makes the open round, and gives its send and receive if it is just those.
+    #[inline(always)]
+    fn fetch(&mut self, cursor: &Cursor) -> Option<(Call, Call, Gate)> {
+        cursor.fetch(self.schedule, &mut self.round);
+        let (&[
+            Op::Send { to, tag, span },
+            Op::Recv {
+                from,
+                tag: other,
+                span: into,
+            },
+        ]
+        | &[
+            Op::Recv {
+                from,
+                tag: other,
+                span: into,
+            },
+            Op::Send { to, tag, span },
+        ]) = self.round.ops()
+        else {
+            return None;
+        };
+        let call = |peer: Rank, tag: Tag, span: Span| {
+            Call::new(0, peer.get(), tag.get().into(), span.len())
+        };
+        let is_plain = self.untouched.is_empty() || into.buffer() != Buffer::Scratch;
+        is_plain.then(|| {
+            (
+                call(to, tag, span),
+                call(from, other, into),
+                self.round.gate(),
+            )
+        })
+    }
+
+    /// Issues the round that has been fetched.
+    #[inline(always)]
+    fn issue<H: Host>(&mut self, cursor: &mut Cursor, host: &mut H) {
+        let (ops, gate) = (self.round.ops(), self.round.gate());
+        host.expect(ops.len());
+        let mut backend = Issuer {
+            host,
+            schedule: self.schedule,
+            reorder: &self.reorder,
+            rank: cursor.rank(),
+            untouched: &mut self.untouched,
+        };
+        let Ok(()) = match H::RECEIVES_FIRST {
+            true => cursor.issue_receives_first(ops, gate, &mut backend),
+            false => cursor.issue(ops, gate, &mut backend),
+        };
     }
 }
 
@@ -178,52 +231,26 @@ impl Workload for Cursors<'_> {
 
     #[inline(always)]
     fn step<H: Host>(&mut self, cursor: &mut Cursor, host: &mut H) {
-        let (rank, round) = (cursor.rank(), &mut self.round);
-        cursor.fetch(self.schedule, round);
-        host.expect(round.ops().len());
-        let is_fenced = cursor.is_fenced();
         // Most rounds of long schedules are one send and one receive.
-        if let &[
-            Op::Send { to, tag, span },
-            Op::Recv {
-                from,
-                tag: other,
-                span: into,
+        let call =
+            |(peer, bytes): (Rank, u64)| Call::new(0, peer.get(), Tag::DATA.get().into(), bytes);
+        let (mut send, mut recv, gate) = match cursor.swap(self.schedule) {
+            Some(([send, recv], gate)) => (call(send), call(recv), gate),
+            None => match self.fetch(cursor) {
+                Some(pair) => pair,
+                None => return self.issue(cursor, host),
             },
-        ]
-        | &[
-            Op::Recv {
-                from,
-                tag: other,
-                span: into,
+        };
+        host.expect(2);
+        let is_all = gate == Gate::FENCE && cursor.is_fenced();
+        cursor.issue_by(
+            gate,
+            #[inline(always)]
+            |tokens| {
+                (send.token, recv.token) = (tokens[0].to_bits(), tokens[1].to_bits());
+                host.exchange(send, recv, is_all)
             },
-            Op::Send { to, tag, span },
-        ] = round.ops()
-            && (self.untouched.is_empty() || into.buffer() != Buffer::Scratch)
-            && cursor.issue_by(
-                round.gate(),
-                #[inline(always)]
-                |[send, recv]| {
-                    let send = Call::new(send.to_bits(), to.get(), tag.get().into(), span.len());
-                    let recv =
-                        Call::new(recv.to_bits(), from.get(), other.get().into(), into.len());
-                    host.exchange(send, recv, round.gate() == Gate::FENCE && is_fenced)
-                },
-            )
-        {
-            return;
-        }
-        let mut backend = Issuer {
-            host,
-            schedule: self.schedule,
-            reorder: &self.reorder,
-            rank,
-            untouched: &mut self.untouched,
-        };
-        let Ok(()) = match H::RECEIVES_FIRST {
-            true => cursor.issue_receives_first(round.ops(), round.gate(), &mut backend),
-            false => cursor.issue(round.ops(), round.gate(), &mut backend),
-        };
+        );
     }
 
     #[inline(always)]

@@ -35,7 +35,8 @@ pub(super) fn read_nic(nic: Section<'_>) -> Read<Nic> {
         assignment: nic
             .choice("assignment", &assignments)?
             .unwrap_or(Assignment::InTurn),
-        queue_per_peer: (nic.choice("queues", &[("one", false), ("per-peer", true)])?).unwrap_or(false),
+        queue_per_peer: (nic.choice("queues", &[("one", false), ("per-peer", true)])?)
+            .unwrap_or(false),
         offload: nic.flag("offload")?.unwrap_or(false),
     })
 }

@@ -10,7 +10,7 @@
 //! Rounds `p − 1`, bytes `(p − 1) m`, scratch `0`. Pairing by XOR takes 2^⌈log2 p⌉ − 1 rounds,
 //! and a member sits out those in which it has no partner.
 
-use crate::algorithm::{Algorithm, Args, Group, Info, Param, Part, Stage};
+use crate::algorithm::{Algorithm, Args, Group, Info, Param, Part, Shift, Shifts, Stage};
 use crate::algorithms::{trailing, window};
 use crate::{Collective, ScheduleError};
 
@@ -37,25 +37,22 @@ impl Algorithm for Direct {
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
         let (p, ahead) = (group.size(), trailing(args.number("window")));
-        let xor = args.choice("pairing") == "xor";
-        let steps = if xor {
-            p.next_power_of_two() - 1
-        } else {
-            p - 1
-        };
+        if args.choice("pairing") == "shift" {
+            let steps = Shifts {
+                send: [Shift(1, 1), Shift(0, 0)],
+                recv: [Shift(-1, -1), Shift(-1, -1)],
+                ahead: Some(ahead),
+            };
+            return Ok(steps.stage(group));
+        }
         let stage = Stage::new(
             group,
-            move |_| steps,
+            move |_| p.next_power_of_two() - 1,
             move |me, i, step| {
-                let d = i + 1;
-                let (to, from) = if xor {
-                    (me ^ d, me ^ d)
-                } else {
-                    (me + d, me + p - d)
-                };
-                if !xor || to < p {
-                    step.recv(from, Part::block(from));
-                    step.send(to, Part::block(me));
+                let peer = me ^ (i + 1);
+                if peer < p {
+                    step.recv(peer, Part::block(peer));
+                    step.send(peer, Part::block(me));
                 }
                 step.leave_in_flight(ahead, ahead);
             },

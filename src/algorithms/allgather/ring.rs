@@ -8,7 +8,7 @@
 //!
 //! Rounds `p − 1`, bytes `(p − 1) m`, scratch `0`.
 
-use crate::algorithm::{Algorithm, Args, Group, Info, Part, Stage};
+use crate::algorithm::{Algorithm, Args, Group, Info, Shift, Shifts, Stage};
 use crate::{Collective, ScheduleError};
 
 pub(super) struct Ring;
@@ -29,14 +29,10 @@ impl Algorithm for Ring {
 }
 
 pub(super) fn stage(group: &Group) -> Stage {
-    let p = group.size();
-    let stage = Stage::new(
-        group,
-        move |_| p - 1,
-        move |me, i, step| {
-            step.send(me + 1, Part::block(me + p - i));
-            step.recv(me + p - 1, Part::block(me + p - i - 1));
-        },
-    );
-    stage.blockwise()
+    let steps = Shifts {
+        send: [Shift(1, 0), Shift(0, -1)],
+        recv: [Shift(-1, 0), Shift(-1, -1)],
+        ahead: None,
+    };
+    steps.stage(group)
 }

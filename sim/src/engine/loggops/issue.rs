@@ -84,10 +84,10 @@ impl<P: Probe> Host for Issuing<'_, '_, P> {
     }
 
     #[inline(always)]
-    fn exchange(&mut self, send: Call, recv: Call, _: bool) -> Option<[u32; 2]> {
+    fn exchange(&mut self, send: Call, recv: Call, _: bool) -> [u32; 2] {
         let status = self.send(send.token, send.peer.into(), send.tag, send.bytes);
         self.start(Kind::Recv, recv.token, recv.peer, recv.tag, recv.bytes);
-        Some([u32::from(status == Status::Pending), 1])
+        [u32::from(status == Status::Pending), 1]
     }
 
     #[inline(always)]

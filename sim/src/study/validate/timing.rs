@@ -115,14 +115,18 @@ impl Algorithm for Barrier {
 /// Every rank reports to the first, which then answers them all.
 fn linear(group: &Group) -> Stage {
     let p = group.size();
-    Stage::new(group, |_| 2, move |me, i, step| {
-        for peer in if me == 0 { 1..p } else { 0..1 } {
-            match (me == 0) == (i == 0) {
-                true => step.wait(peer),
-                false => step.signal(peer),
+    Stage::new(
+        group,
+        |_| 2,
+        move |me, i, step| {
+            for peer in if me == 0 { 1..p } else { 0..1 } {
+                match (me == 0) == (i == 0) {
+                    true => step.wait(peer),
+                    false => step.signal(peer),
+                }
             }
-        }
-    })
+        },
+    )
 }
 
 #[cfg(test)]

@@ -15,12 +15,22 @@ pub(super) struct Issuing<'s, 'a, P: Probe, W: Wire<P>> {
     pub(super) rank: u32,
 }
 
+impl<P: Probe, W: Wire<P>> Issuing<'_, '_, P, W> {
+    #[inline(never)]
+    fn one_by_one(&mut self, send: Call, recv: Call) -> [u32; 2] {
+        self.recv(recv.token, Some(recv.peer.into()), recv.tag, recv.bytes);
+        let status = self.send(send.token, send.peer.into(), send.tag, send.bytes);
+        [u32::from(status == Status::Pending), 1]
+    }
+}
+
 impl<P: Probe, W: Wire<P>> Host for Issuing<'_, '_, P, W> {
     const RECEIVES_FIRST: bool = true;
 
     #[inline(always)]
-    fn exchange(&mut self, send: Call, recv: Call, is_all: bool) -> Option<[u32; 2]> {
-        self.hosts.exchange(self.rank, send, recv, is_all)
+    fn exchange(&mut self, send: Call, recv: Call, is_all: bool) -> [u32; 2] {
+        (self.hosts.exchange(self.rank, send, recv, is_all))
+            .unwrap_or_else(|| self.one_by_one(send, recv))
     }
 
     #[inline(always)]

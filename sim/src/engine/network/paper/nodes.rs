@@ -142,7 +142,13 @@ fn with_a_queue_for_each_peer_a_slow_one_holds_up_no_other() {
         (7, Recv(0, 100)),
     ];
     for wire in [FAST, PACKET] {
-        assert!(run(&format!("{slow} {wire} packet.virtual_channels=1"), 1, &steps)[7] > 9e7);
+        assert!(
+            run(
+                &format!("{slow} {wire} packet.virtual_channels=1"),
+                1,
+                &steps
+            )[7] > 9e7
+        );
     }
     let apart = run(&format!("{slow} nic.queues=per-peer"), 1, &steps);
     assert_eq!(apart[7], 2_000_600.0 + 770.0 + 100.0 + 400.0);
