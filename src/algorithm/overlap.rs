@@ -32,6 +32,7 @@ impl Stage {
     /// step, whatever it has just received. A team is rooted at its leader.
     pub(crate) fn relayed(inter: Self, teams: &[Group]) -> Result<Self, ScheduleError> {
         let group = inter.group().parent().ok_or_else(not_a_subgroup)?.0.clone();
+        let inter = Self::parallel(&group, [inter])?;
         let mut team_of = vec![u32::MAX; group.size()];
         let mut seats = Vec::with_capacity(teams.len());
         for team in teams {
@@ -43,13 +44,13 @@ impl Stage {
             seats.push(Team {
                 members: first..first + members.len(),
                 leader: first + team.root(),
+                steps: inter.steps(first + team.root()),
                 set: team.multicast(),
             });
         }
         if seats.iter().any(|team| team.set.is_none()) {
             group.note("multicast in nodes emulated by a send to each rank");
         }
-        let inter = Self::parallel(&group, [inter])?;
         Ok(Self::from_pattern(
             &group,
             Relayed {
@@ -140,6 +141,8 @@ impl Pattern for Overlapped {
 struct Team {
     members: Range<usize>,
     leader: usize,
+    /// The leader's steps among the leaders.
+    steps: usize,
     set: Option<SetId>,
 }
 
@@ -165,14 +168,14 @@ struct Relayed {
 }
 
 impl Relayed {
-    /// How many of `leader`'s steps are sure to have their receives complete when step `index`
+    /// How many of the leader's steps are sure to have their receives complete when step `index`
     /// opens.
-    fn arrived(&self, leader: usize, index: usize, round: &mut Round) -> usize {
-        if index == 0 || index == self.inter.steps(leader) {
+    fn arrived(&self, team: &Team, index: usize, round: &mut Round) -> usize {
+        if index == 0 || index == team.steps {
             return index;
         }
         let start = round.ops.len();
-        let gate = self.inter.replay(leader, index - 1, round);
+        let gate = self.inter.replay(team.leader, index - 1, round);
         round.ops.truncate(start);
         index.saturating_sub(gate.recvs() as usize)
     }
@@ -181,20 +184,24 @@ impl Relayed {
 impl Pattern for Relayed {
     fn steps(&self, me: usize) -> usize {
         match self.teams.get(self.team_of[me] as usize) {
-            Some(team) => self.inter.steps(team.leader).saturating_add(1),
+            Some(team) => team.steps.saturating_add(1),
             None => self.inter.steps(me),
         }
     }
 
     fn emit(&self, group: &Group, me: usize, index: usize, frame: &Frame, round: &mut Round) {
-        let own_steps = self.inter.steps(me);
+        let team = self.teams.get(self.team_of[me] as usize);
+        let own_steps = match team {
+            Some(team) => team.steps * usize::from(me == team.leader),
+            None => self.inter.steps(me),
+        };
         if index < own_steps {
             self.inter.emit(me, index, frame, round);
             if index + 1 == own_steps {
                 round.gate = Gate::FENCE;
             }
         }
-        let Some(team) = self.teams.get(self.team_of[me] as usize) else {
+        let Some(team) = team else {
             return;
         };
         let step = &mut Step {
@@ -206,8 +213,8 @@ impl Pattern for Relayed {
         if index == 0 {
             return team.share(Part::blocks(team.members.start, team.members.len()), step);
         }
-        let fresh = self.arrived(team.leader, index - 1, step.round)
-            ..self.arrived(team.leader, index, step.round);
+        let fresh =
+            self.arrived(team, index - 1, step.round)..self.arrived(team, index, step.round);
         let start = step.round.ops.len();
         for earlier in fresh {
             self.inter.replay(team.leader, earlier, step.round);

@@ -256,15 +256,17 @@ impl Cursor {
     }
 
     /// Lets `issue` start the open round with these tokens for its sends and receives, and say
-    /// how many of each are pending.
+    /// how many of each are pending. If it declines, the round stays open.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn issue_by(&mut self, gate: Gate, issue: impl FnOnce([Token; 2]) -> [u32; 2]) {
-        let [sends, recvs] = issue([
+    pub fn issue_by(&mut self, gate: Gate, issue: impl FnOnce([Token; 2]) -> Option<[u32; 2]>) {
+        let tokens = [
             Token::new(self.next, Token::SEND),
             Token::new(self.next, Token::RECV),
-        ]);
-        self.close(sends, recvs, gate);
+        ];
+        if let Some([sends, recvs]) = issue(tokens) {
+            self.close(sends, recvs, gate);
+        }
     }
 
     /// Ends a round that leaves so many sends and receives pending.

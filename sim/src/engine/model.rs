@@ -2,6 +2,7 @@
 
 use gatherkit::{Layout, Problem, Schedule};
 
+use super::erased::Erased;
 use super::probe::Probe;
 use super::workload::{Cursors, Workload};
 use crate::machine::noise::Detours;
@@ -48,7 +49,8 @@ impl Machine {
         noise: &Noise,
         seed: u64,
     ) -> Result<Outcome, SimError> {
-        self.run_workload(&mut self.cursors(schedule), noise, seed)
+        let ending = self.simulate_within(schedule, (noise, seed), Time::MAX)?;
+        ending.map_err(|_| SimError::Overflow)
     }
 
     /// Times a schedule, or gives up once it is sure to miss `deadline`.
@@ -84,7 +86,7 @@ impl Machine {
         detours: Detours<'_>,
         probe: &mut impl Probe,
     ) -> Result<Outcome, SimError> {
-        let ending = self.run(workload, detours, Time::MAX, probe)?;
+        let ending = self.run(&mut Erased::new(workload), detours, Time::MAX, probe)?;
         ending.map_err(|_| SimError::Overflow)
     }
 

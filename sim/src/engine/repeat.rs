@@ -99,7 +99,7 @@ impl Workload for Repeated<'_> {
         self.call.waits_for_one(cursor)
     }
 
-    fn step<H: Host>(&mut self, (cursor, left): &mut Self::Place, host: &mut H) {
+    fn step<H: Host + ?Sized>(&mut self, (cursor, left): &mut Self::Place, host: &mut H) {
         if cursor.is_finished() {
             if self.overhead != Time::ZERO {
                 host.calc(self.overhead);

@@ -13,8 +13,12 @@ pub(crate) struct Slab<T> {
 
 impl<T> Slab<T> {
     pub(crate) fn new() -> Self {
+        Self::with_room(0)
+    }
+
+    pub(crate) fn with_room(records: usize) -> Self {
         Self {
-            records: Vec::new(),
+            records: super::pages::table(records),
             free: Vec::new(),
         }
     }

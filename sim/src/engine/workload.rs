@@ -49,7 +49,7 @@ pub(crate) trait Workload {
     }
 
     /// Issues the operations of the open step.
-    fn step<H: Host>(&mut self, place: &mut Self::Place, host: &mut H);
+    fn step<H: Host + ?Sized>(&mut self, place: &mut Self::Place, host: &mut H);
 
     /// Takes the completion of a pending operation. Returns whether that may have opened a step.
     fn complete(&mut self, place: &mut Self::Place, token: u32) -> bool;
@@ -88,8 +88,11 @@ impl Call {
 /// One rank's CPU, which does what it is given in order. So local work needs no completion.
 pub(crate) trait Host {
     /// Whether a round's receives are to be posted before the sends beside them.
-    const RECEIVES_FIRST: bool = false;
-
+    #[inline(always)]
+    fn receives_first(&self) -> bool {
+        false
+    }
+    fn as_dyn(&mut self) -> &mut dyn Host;
     /// Hears how many operations the step has, from a workload that knows.
     #[inline(always)]
     fn expect(&mut self, _operations: usize) {}
@@ -174,9 +177,10 @@ impl Cursors<'_> {
 
     /// Issues the round that has been fetched.
     #[inline(always)]
-    fn issue<H: Host>(&mut self, cursor: &mut Cursor, host: &mut H) {
+    fn issue<H: Host + ?Sized>(&mut self, cursor: &mut Cursor, host: &mut H) {
         let (ops, gate) = (self.round.ops(), self.round.gate());
         host.expect(ops.len());
+        let receives_first = host.receives_first();
         let mut backend = Issuer {
             host,
             schedule: self.schedule,
@@ -184,7 +188,7 @@ impl Cursors<'_> {
             rank: cursor.rank(),
             untouched: &mut self.untouched,
         };
-        let Ok(()) = match H::RECEIVES_FIRST {
+        let Ok(()) = match receives_first {
             true => cursor.issue_receives_first(ops, gate, &mut backend),
             false => cursor.issue(ops, gate, &mut backend),
         };
@@ -230,7 +234,7 @@ impl Workload for Cursors<'_> {
     }
 
     #[inline(always)]
-    fn step<H: Host>(&mut self, cursor: &mut Cursor, host: &mut H) {
+    fn step<H: Host + ?Sized>(&mut self, cursor: &mut Cursor, host: &mut H) {
         // Most rounds of long schedules are one send and one receive.
         let call =
             |(peer, bytes): (Rank, u64)| Call::new(0, peer.get(), Tag::DATA.get().into(), bytes);
@@ -248,7 +252,7 @@ impl Workload for Cursors<'_> {
             #[inline(always)]
             |tokens| {
                 (send.token, recv.token) = (tokens[0].to_bits(), tokens[1].to_bits());
-                host.exchange(send, recv, is_all)
+                Some(host.exchange(send, recv, is_all))
             },
         );
     }
@@ -288,7 +292,7 @@ pub(crate) fn all_finished<'a, W: Workload<Place: 'a>>(
     })
 }
 
-struct Issuer<'a, H> {
+struct Issuer<'a, H: ?Sized> {
     host: &'a mut H,
     schedule: &'a Schedule,
     reorder: &'a (u32, u64),
@@ -296,7 +300,7 @@ struct Issuer<'a, H> {
     untouched: &'a mut Vec<u64>,
 }
 
-impl<H: Host> Issuer<'_, H> {
+impl<H: Host + ?Sized> Issuer<'_, H> {
     #[inline(always)]
     fn write(&mut self, span: Span) {
         if span.buffer() == Buffer::Scratch
@@ -311,7 +315,7 @@ impl<H: Host> Issuer<'_, H> {
 
 type Issued<T> = Result<T, Infallible>;
 
-impl<H: Host> Backend for Issuer<'_, H> {
+impl<H: Host + ?Sized> Backend for Issuer<'_, H> {
     type Error = Infallible;
 
     #[inline(always)]

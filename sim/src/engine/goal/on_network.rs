@@ -106,14 +106,14 @@ impl Workload for Programs<'_> {
         !place.has_begun || self.progress.has_released(place.rank)
     }
 
-    fn step<H: Host>(&mut self, place: &mut Place, host: &mut H) {
+    fn step<H: Host + ?Sized>(&mut self, place: &mut Place, host: &mut H) {
         if !std::mem::replace(&mut place.has_begun, true) {
             self.progress.begin(place.rank);
         }
         let mut batch = std::mem::take(&mut self.batch);
         self.progress
             .release(place.rank, |action| batch.push(action));
-        batch.sort_by_key(|action| H::RECEIVES_FIRST && action.kind != Kind::Recv);
+        batch.sort_by_key(|action| host.receives_first() && action.kind != Kind::Recv);
         for action in batch.drain(..) {
             let (id, tag, amount) = (action.id, action.tag, action.amount);
             let peer = Rank::new(action.peer);

@@ -78,6 +78,10 @@ impl<P: Probe> Issuing<'_, '_, P> {
 }
 
 impl<P: Probe> Host for Issuing<'_, '_, P> {
+    fn as_dyn(&mut self) -> &mut dyn Host {
+        self
+    }
+
     #[inline(always)]
     fn expect(&mut self, operations: usize) {
         self.is_short = operations <= BATCH;

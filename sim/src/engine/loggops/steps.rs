@@ -16,6 +16,7 @@ use super::issue::{Clocks, Issuing};
 use super::{Pending, Timeline};
 use crate::SimError;
 use crate::engine::model::Ending;
+use crate::engine::pages::table_of;
 use crate::engine::probe::Probe;
 use crate::engine::workload::{MAX_IN_FLIGHT, Workload, all_finished, too_many_in_flight};
 
@@ -67,7 +68,7 @@ impl<'a, W: Workload, P: Probe> Steps<'a, W, P> {
             },
         };
         Self {
-            processes: (0..ranks as u32).map(process).collect(),
+            processes: table_of((0..ranks as u32).map(process)),
             workload,
             timeline,
             posted: Pending::new(ranks),

@@ -12,6 +12,7 @@ mod wire;
 use self::host::Hosts;
 use self::transfer::{LEADS, PIECE, Transfer};
 use self::wire::{Fast, Packet};
+use super::erased::Erased;
 use super::model::{Ending, Model};
 use super::probe::{At, Probe};
 use super::queue::EventQueue;
@@ -95,7 +96,7 @@ impl Model for Spec {
         if spec.by_packet {
             wire::check_packets(spec, &*workload)?;
             Hosts::<P, Packet<P::Mark>>::new(spec, (layout, placement), detours, probe)
-                .run(workload, deadline)
+                .run(&mut Erased::new(workload), deadline)
         } else {
             Hosts::<P, Fast>::new(spec, (layout, placement), detours, probe).run(workload, deadline)
         }

@@ -99,7 +99,7 @@ impl Workload for Benchmark<'_> {
         place.pending == 0 && place.steps < steps(self.pattern)
     }
 
-    fn step<H: Host>(&mut self, place: &mut Place, host: &mut H) {
+    fn step<H: Host + ?Sized>(&mut self, place: &mut Place, host: &mut H) {
         let (me, ranks) = (place.rank, self.layout.ranks());
         let next = Rank::new(((me + 1) % ranks) as u32);
         let previous = Rank::new(((me + ranks - 1) % ranks) as u32);

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::chains;
 use super::point::{Point, digest, tasks};
 use super::{SweepError, saved};
 use crate::results::{Document, Record, check_writable};
@@ -231,14 +232,16 @@ impl<'a> Batch<'a> {
 
         let (sender, receiver) = mpsc::channel();
         let (wanted, running) = (Arc::new(()), Arc::new(()));
-        for (index, task) in tasks.into_iter().skip(self.rank()).step_by(processes) {
+        for chain in chains(tasks.into_iter().skip(self.rank()).step_by(processes)) {
             let (sender, wanted) = (sender.clone(), Arc::downgrade(&wanted));
             let running = Arc::downgrade(&running);
             rayon::spawn_fifo(move || {
                 let _running = running.upgrade();
-                if wanted.strong_count() > 0 {
+                let (mut chain, mut earlier) = (chain.into_iter().peekable(), None);
+                while let Some((index, task)) = chain.next_if(|_| wanted.strong_count() > 0) {
+                    let next = chain.peek().map(|next| &next.1);
                     let panicked = |_| Err(BatchError::failed("an algorithm panicked"));
-                    let row = catch_unwind(AssertUnwindSafe(|| Ok(task.row()?)));
+                    let row = catch_unwind(AssertUnwindSafe(|| Ok(task.row(&mut earlier, next)?)));
                     let _ = sender.send((index, row.unwrap_or_else(panicked)));
                 }
             });

@@ -3,6 +3,7 @@
 //! the machine and the algorithms' parameters.
 
 mod batch;
+mod chain;
 mod goal;
 mod point;
 mod row;

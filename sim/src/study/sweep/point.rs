@@ -158,6 +158,22 @@ impl Task {
         }
     }
 
+    /// The schedule that it will time, and its messages.
+    pub(super) fn planned(&self) -> Option<(&Schedule, u64)> {
+        let (schedule, messages) = self.plan.as_ref()?.as_ref().ok()?;
+        self.point.tuner.is_none().then_some((schedule, *messages))
+    }
+
+    /// Whether the two would be the same simulation, as a selector and its choice are.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.point, &other.point);
+        let schedules = self.planned().zip(other.planned());
+        schedules.is_some_and(|(a, b)| a.0.is_twin_of(b.0))
+            && Arc::ptr_eq(&own.sweep, &theirs.sweep)
+            && own.problem == theirs.problem
+            && own.problem.layout().hosts() == theirs.problem.layout().hosts()
+    }
+
     /// Whether planning has shown that running it is an error.
     pub(super) fn is_refused(&self) -> bool {
         matches!(&self.plan, Some(Err(error)) if error.not_applicable().is_none())
@@ -179,16 +195,29 @@ impl Task {
         }
     }
 
-    /// Its row in a batch, where one past a limit is skipped.
-    pub(super) fn row(self) -> Result<Record, SweepError> {
+    /// Its row in a batch, where one past a limit is skipped. `earlier` is the row of the task
+    /// before it, which this replaces if `next` is its twin.
+    pub(super) fn row(
+        self,
+        earlier: &mut Option<Record>,
+        next: Option<&Self>,
+    ) -> Result<Record, SweepError> {
         let point = self.point.clone();
+        let is_wanted_again = next.is_some_and(|next| next.is_twin_of(&self));
+        let row = match earlier.take().zip(self.planned()) {
+            Some((row, (schedule, _))) => Ok(row
+                .with("algorithm", point.algorithm.to_string())
+                .with_ran(schedule.resolved())),
+            None => self.run(),
+        };
+        *earlier = row.as_ref().ok().filter(|_| is_wanted_again).cloned();
         let skipped = |error| {
             point
                 .sweep
                 .row(&point.problem, &point.algorithm, None)
                 .past_limit(error)
         };
-        Ok(point.label(match self.run() {
+        Ok(point.label(match row {
             Err(error) if error.is_limit() => skipped(error),
             row => row?,
         }))

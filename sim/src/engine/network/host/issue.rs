@@ -25,7 +25,14 @@ impl<P: Probe, W: Wire<P>> Issuing<'_, '_, P, W> {
 }
 
 impl<P: Probe, W: Wire<P>> Host for Issuing<'_, '_, P, W> {
-    const RECEIVES_FIRST: bool = true;
+    #[inline(always)]
+    fn receives_first(&self) -> bool {
+        true
+    }
+
+    fn as_dyn(&mut self) -> &mut dyn Host {
+        self
+    }
 
     #[inline(always)]
     fn exchange(&mut self, send: Call, recv: Call, is_all: bool) -> [u32; 2] {

@@ -25,6 +25,7 @@ use super::transfer::{CARRIER, MULTICAST, PIECE, POSTED};
 use super::wire::{Parts, Wire};
 use super::{Event, Run};
 use crate::engine::model::Ending;
+use crate::engine::pages::{table, table_of};
 use crate::engine::probe::{At, Probe};
 use crate::engine::queue::EventQueue;
 use crate::engine::slab::Slab;
@@ -126,7 +127,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
         });
         let domains = inside.memory.map_or(1, |level| inside.levels[level].count);
 
-        let mut processes = Vec::with_capacity(layout.ranks());
+        let mut processes = table(layout.ranks());
         let mut details = Vec::with_capacity(layout.ranks());
         let mut seated = vec![0; placement.len()];
         for rank in (0..layout.ranks() as u32).map(Rank::new) {
@@ -166,7 +167,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
                 spec,
                 now: Time::ZERO,
                 queue: EventQueue::new(),
-                transfers: Slab::new(),
+                transfers: Slab::with_room(2 * layout.ranks()),
                 probe,
                 failure: None,
             },
@@ -200,7 +201,7 @@ impl<'a, P: Probe, W: Wire<P>> Hosts<'a, P, W> {
         if workload.has_wildcards() {
             self.wild.resize_with(ranks.len(), WildInbox::default);
         }
-        let places = ranks.clone().map(|r| workload.start(r.into())).collect();
+        let places = table_of(ranks.clone().map(|r| workload.start(r.into())));
         let programs = &mut Programs { workload, places };
         for rank in ranks {
             self.enter(rank);

@@ -56,7 +56,7 @@ impl Workload for Script {
         *pending == 0 && !program.is_empty()
     }
 
-    fn step<H: Host>(&mut self, (program, pending): &mut Self::Place, host: &mut H) {
+    fn step<H: Host + ?Sized>(&mut self, (program, pending): &mut Self::Place, host: &mut H) {
         let all: Vec<Rank> = (0..self.layout.ranks() as u32).map(Rank::new).collect();
         let mut status = Status::Done;
         while let Some(step) = program.pop_front() {

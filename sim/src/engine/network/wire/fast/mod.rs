@@ -16,6 +16,7 @@ use super::Wire;
 use super::spread::{Branch, branches};
 use crate::engine::network::transfer::CARRIER;
 use crate::engine::network::{self, Event::Arrive};
+use crate::engine::pages::table_of;
 use crate::engine::probe::{At, Direction, Mark, Probe, Resource};
 use crate::engine::slab::{NONE, Slab};
 use crate::machine::Spec;
@@ -109,7 +110,7 @@ impl<P: Probe> Wire<P> for Fast {
             load: Load::default(),
             buses: vec![Bus::IDLE; placement.len()],
             shared_bus: (!spec.bus.duplex).then(|| spec.bus.pace.time(spec.packets.payload)),
-            ports: ports.collect(),
+            ports: table_of(ports),
             routes,
             room,
             sets: Vec::new(),
