@@ -30,7 +30,7 @@ const NAP: Duration = Duration::from_micros(200);
 /// How many spins one poll is worth.
 #[inline]
 pub(super) fn poll_cost(transport: &impl RawTransport) -> u32 {
-    if transport.is_slow_to_poll() { 32 } else { 1 }
+    if transport.is_slow_to_poll() { 8 } else { 1 }
 }
 
 /// What a rank has learnt about the competition for its core.

@@ -10,6 +10,9 @@ use crate::transport::raw::TransportError;
 pub(super) const HEADER: usize = 12;
 /// Payloads up to this size are copied behind their header.
 const COALESCE: usize = 1024;
+/// The most that is written before other streams have their turn. A socket takes megabytes at once,
+/// and what the peer has sent meanwhile would leave the cache before it is read.
+const TURN: usize = 512 << 10;
 
 /// The tag and the length.
 pub(super) fn parse([a, b, c, d, len @ ..]: [u8; HEADER]) -> (u32, u64) {
@@ -35,7 +38,8 @@ pub(super) fn write(
     front[4..HEADER].copy_from_slice(&(data.len() as u64).to_le_bytes());
     front[HEADER..][..joined.len()].copy_from_slice(joined);
     let front = &front[..HEADER + joined.len()];
-    while let left @ 1.. = HEADER + data.len() - *written {
+    let apart = &apart[..apart.len().min(written.saturating_add(TURN))];
+    while let left @ 1.. = front.len() + apart.len() - *written {
         let result = match written.checked_sub(front.len()) {
             Some(sent) => transport.write(to, &apart[sent..]),
             None if apart.is_empty() => transport.write(to, &front[*written..]),
@@ -47,8 +51,11 @@ pub(super) fn write(
         *written += count;
         *busy = true;
     }
-    *written = 0;
-    Ok(true)
+    let is_whole = apart.len() + joined.len() == data.len();
+    if is_whole {
+        *written = 0;
+    }
+    Ok(is_whole)
 }
 
 /// How many of `asked` bytes a read or write moved, or `None` if it would block.

@@ -26,9 +26,6 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_retries(5);
 /// A small message and its header then take one system call.
 const READ_AHEAD: usize = 2048;
-/// The send buffer of a connection that stays on its host, which has no cable to fill. The system's
-/// own grows to megabytes, which leave the cache before they are read.
-const LOCAL_BUFFER: usize = 512 << 10;
 
 /// One rank's TCP connections: the network of a [`Tcp`](super::Tcp).
 pub struct Sockets {
@@ -41,7 +38,6 @@ pub struct Sockets {
 
 struct Peer {
     address: SocketAddr,
-    is_local: bool,
     /// With how much of the hello has gone.
     outbound: Option<(TcpStream, usize)>,
     inbound: Option<BufReader<TcpStream>>,
@@ -55,7 +51,7 @@ impl Peer {
     fn outbound(&mut self, hello: &Hello) -> io::Result<&TcpStream> {
         let (stream, greeted) = match &mut self.outbound {
             Some(outbound) => outbound,
-            none => none.insert((dial(self.address, self.is_local)?, 0)),
+            none => none.insert((dial(self.address)?, 0)),
         };
         while *greeted < size_of::<Hello>() {
             *greeted += stream.write(&bytemuck::bytes_of(hello)[*greeted..])?;
@@ -84,7 +80,7 @@ impl Peer {
     }
 }
 
-fn dial(address: SocketAddr, is_local: bool) -> io::Result<TcpStream> {
+fn dial(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = Socket::new(
         Domain::for_address(address),
         Type::STREAM.nonblocking(),
@@ -92,9 +88,6 @@ fn dial(address: SocketAddr, is_local: bool) -> io::Result<TcpStream> {
     )?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&KEEPALIVE)?;
-    if is_local {
-        socket.set_send_buffer_size(LOCAL_BUFFER)?;
-    }
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(socket.into()),
@@ -110,10 +103,8 @@ impl Sockets {
         porter: Porter,
         addresses: &[SocketAddr],
     ) -> Self {
-        let own = addresses[hello.rank as usize].ip();
         let peer = |&address: &SocketAddr| Peer {
             address,
-            is_local: address.ip() == own,
             outbound: None,
             inbound: None,
             awaited: None,
