@@ -29,6 +29,10 @@ printed 'MPI_Allgather +passed on: a block is empty'
 
 # These programs count on buffering, so they first show that the library alone runs them.
 for ranks in 2 3; do
+    if ((ranks > 2)) && "$MPIEXEC" --version | grep -q Intel; then
+        echo "skipped: ahead on $ranks ranks, since Intel's own MPI_Gatherv waits for the root"
+        continue
+    fi
     run $ranks "$work/cases" ahead
     run $ranks "${preloaded[@]}" GATHERKIT_SERVE_AFTER=$((10 * (3 - ranks))) "$work/cases" ahead
     tally_is_as_expected 'a block is empty|no allgather has opened|the communicator has had few'
