@@ -6,11 +6,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
+use gatherkit::schedule::TransferTable;
 use gatherkit::{Collective, Registry, Spec, SpecError, TuningTable};
 
 use crate::error;
 
 const ALGORITHM: &str = "GATHERKIT_ALGORITHM";
+const SCHEDULE: &str = "GATHERKIT_SCHEDULE";
 const TUNING: &str = "GATHERKIT_TUNING";
 const RANKS_PER_NODE: &str = "GATHERKIT_RANKS_PER_NODE";
 const SERVE_AFTER: &str = "GATHERKIT_SERVE_AFTER";
@@ -32,6 +34,8 @@ pub(crate) enum Verbosity {
 pub(crate) struct Settings {
     pub(crate) registry: Registry,
     pub(crate) algorithm: String,
+    /// The fingerprint of the tuning table, and what the schedule adds to it.
+    fingerprints: [u64; 2],
     /// Whether neither an algorithm nor a tuning table was asked for.
     pub(crate) our_choice: bool,
     pub(crate) ranks_per_node: Option<NonZeroU32>,
@@ -70,8 +74,20 @@ impl Settings {
             registry = (registry.with_tuning(&table)).map_err(|e| format!("{TUNING}: {e}"))?;
         }
 
-        let algorithm: Spec = (text(ALGORITHM).as_deref().unwrap_or("auto").parse())
+        let tuned = registry.fingerprint();
+        let mut algorithm: Spec = (text(ALGORITHM).as_deref().unwrap_or("auto").parse())
             .map_err(|error| format!("{ALGORITHM}: {error}"))?;
+        if let Some(path) = raw(SCHEDULE) {
+            if raw(ALGORITHM).is_some() {
+                return Err(format!(
+                    "{SCHEDULE} and {ALGORITHM} are both set: unset one"
+                ));
+            }
+            let table = TransferTable::read(path).map_err(|e| format!("{SCHEDULE}: {e}"))?;
+            // Ranks may have copies of the file under different names.
+            let table = table.with_name("schedule");
+            (algorithm, registry) = (table.spec(), registry.with(table));
+        }
         let [gather, allgather] = [Collective::Gather, Collective::Allgather]
             .map(|collective| registry.check(collective, &algorithm).err());
         if let (Some(gather), Some(allgather)) = (&gather, &allgather) {
@@ -121,6 +137,7 @@ impl Settings {
             },
             gather_refusal: gather.map(refusal),
             allgather_refusal: allgather.map(refusal),
+            fingerprints: [tuned, registry.fingerprint().wrapping_sub(tuned)],
             registry,
             algorithm: algorithm.to_string(),
         })
@@ -135,18 +152,16 @@ impl Settings {
     }
 
     /// The variables that all ranks must agree on, each with a digest of its meaning.
-    pub(crate) fn digests(&self) -> [(&'static str, u32); 4] {
+    pub(crate) fn digests(&self) -> [(&'static str, u32); 5] {
         fn digest(value: impl Hash) -> u32 {
             let mut hasher = DefaultHasher::new();
             value.hash(&mut hasher);
             hasher.finish() as u32
         }
         [
+            (SCHEDULE, digest(self.fingerprints[1])),
             (ALGORITHM, digest(&self.algorithm)),
-            (
-                TUNING,
-                digest((self.our_choice, self.registry.fingerprint())),
-            ),
+            (TUNING, digest((self.our_choice, self.fingerprints[0]))),
             (RANKS_PER_NODE, digest(self.ranks_per_node)),
             (SERVE_AFTER, digest(self.serve_after)),
         ]

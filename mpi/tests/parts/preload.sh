@@ -67,6 +67,10 @@ printed 'MPI_Gatherv +linear:window=8'
 printed 'MPI_Allgather +bruck:radix=4'
 printed 'MPI_Allgather +ring'
 
+run 3 "${preloaded[@]}" GATHERKIT_SCHEDULE=tests/fixtures/line.xml "$work/cases" layouts
+printed 'MPI_Allgatherv +schedule'
+printed 'passed on: the algorithm does not apply|is not for this collective'
+
 run 2 "${preloaded[0]}" "$work/cases" datatypes
 ! grep -q gatherkit "$work/err" || fail 'it printed without GATHERKIT_VERBOSE'
 
@@ -74,6 +78,7 @@ declare -a cases=("$work/cases" errors)
 refused 'GATHERKIT_ALGORITHM: .*did you mean `ring`' 1 "${preloaded[@]}" GATHERKIT_ALGORITHM=rign "${cases[@]}"
 refused 'GATHERKIT_ALGORITHM: `radix` of `bruck`' 1 "${preloaded[@]}" GATHERKIT_ALGORITHM=bruck:radix=0 "${cases[@]}"
 refused 'GATHERKIT_TUNING: .*missing.toml' 1 "${preloaded[@]}" GATHERKIT_TUNING=missing.toml "${cases[@]}"
+refused 'GATHERKIT_SCHEDULE: missing.json' 1 "${preloaded[@]}" GATHERKIT_SCHEDULE=missing.json "${cases[@]}"
 refused 'GATHERKIT_RANKS_PER_NODE is `0`' 1 "${preloaded[@]}" GATHERKIT_RANKS_PER_NODE=0 "${cases[@]}"
 refused 'GATHERKIT_SINGLE_COPY is `never`' 1 "${preloaded[@]}" GATHERKIT_SINGLE_COPY=never "${cases[@]}"
 refused 'GATHERKIT_SERVE_AFTER is `-1`' 1 "${preloaded[@]}" GATHERKIT_SERVE_AFTER=-1 "${cases[@]}"
