@@ -263,7 +263,12 @@ impl File {
         checks.reduce(Result::or).transpose()?;
         if let Some(size) = self.size() {
             let mean = |problem: &Problem| problem.total_bytes() / problem.ranks() as u64;
-            let nearest = own.map(mean).min_by_key(|mean| mean.abs_diff(size));
+            let ratio = |&mean: &u64| {
+                (u128::from(mean.max(size)) << 32) / u128::from(mean.min(size).max(1))
+            };
+            let nearest = own
+                .map(mean)
+                .min_by_key(|mean| (ratio(mean), *mean != size));
             points.retain(|it| it.1 != self.spec || Some(mean(&it.0)) == nearest);
         }
         Ok(points)

@@ -157,6 +157,7 @@ fn mistakes_have_their_place() {
     let nested = "<a>".repeat(100_000);
     let cases = [
         (JSON, 2, "1", "2, \"new\": 0", "f: it has format 2", false),
+        (JSON, 6, "4,", "4, // µ", "f:6: key must be a string, at column 15: JSON has no comments", false),
         (JSON, 6, "4", "4000000000", "f: there are 4000000000 ranks", false),
         (JSON, 7, "pieces", "peices", "f:7: unknown field `peices`", false),
         (JSON, 10, "\"to\": 2", "\"to\": -2", "f:10: invalid type: integer `-2`", false),

@@ -135,9 +135,6 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         None => {
             let schedule = registry.schedule(&problem, &spec)?;
             args.limits.check(&schedule)?;
-            if !schedule.is_builtin() {
-                gatherkit::verify(&schedule).map_err(exit::failed)?;
-            }
             let why = machine.explain(&schedule, &options);
             (why.map_err(Into::into), Some(schedule))
         }
@@ -180,6 +177,10 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     let results = summary
         .results()
         .with("machine", args.machine.json(&machine));
+    let results = match schedule {
+        Some(_) => results,
+        None => results.with("proved", false),
+    };
     drawn.and(results.print(args.output.format, || summary.tables(&title)))
 }
 

@@ -81,7 +81,6 @@ impl Summary<'_> {
             .with("collective", problem.collective())
             .with("algorithm", self.algorithm)
             .with("ran", self.ran())
-            .with("proved", self.schedule.is_some())
             .with("nodes", problem.layout().nodes().len())
             .with("ranks", problem.ranks())
             .with("bytes", problem.total_bytes() / problem.ranks() as u64)

@@ -101,7 +101,7 @@ pub(super) fn read(name: &str, text: &str) -> Result<TransferTable, FileError> {
     if let Some((id, error)) = refused {
         return Err(placed(id, error));
     }
-    read.map_err(syntax)?;
+    read.map_err(|error| syntax(text, &error))?;
     reading.table.build().map_err(|error| {
         let wrong = FileError::wrong(None, error.reason());
         error
@@ -131,14 +131,21 @@ fn header(text: &str) -> Result<Header, FileError> {
         let cause = format!("it has format {format}, and this gatherkit reads format {FORMAT}");
         return Err(FileError::malformed(None, cause));
     }
-    header.map_err(syntax)
+    header.map_err(|error| syntax(text, &error))
 }
 
-fn syntax(error: serde_json::Error) -> FileError {
+fn syntax(text: &str, error: &serde_json::Error) -> FileError {
     let (line, column) = (error.line(), error.column());
     let cause = error.to_string();
     let cause = cause.trim_end_matches(&format!(" at line {line} column {column}"));
-    FileError::malformed(line, format_args!("{cause}, at column {column}"))
+    let own = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let rest = &own[own.floor_char_boundary(column.saturating_sub(1))..];
+    let found = match rest.chars().next().filter(|_| error.is_syntax()) {
+        Some('/' | '#') => ": JSON has no comments, but there is the key `comment`".to_owned(),
+        Some(_) => format!(": found `{}`", String::from_iter(rest.chars().take(20))),
+        None => String::new(),
+    };
+    FileError::malformed(line, format_args!("{cause}, at column {column}{found}"))
 }
 
 struct Reading {
