@@ -69,7 +69,7 @@ printed 'MPI_Allgather +ring'
 
 run 3 "${preloaded[@]}" GATHERKIT_SCHEDULE=tests/fixtures/line.xml "$work/cases" layouts
 printed 'MPI_Allgatherv +schedule'
-printed 'passed on: the algorithm does not apply|is not for this collective'
+printed 'MPI_Gather +passed on: `schedule` is not for this collective'
 
 run 2 "${preloaded[0]}" "$work/cases" datatypes
 ! grep -q gatherkit "$work/err" || fail 'it printed without GATHERKIT_VERBOSE'
