@@ -318,6 +318,7 @@ fn any_flat_algorithm_is_any_stage() {
         "auto",
         "openmpi",
         "mpich",
+        "nccl",
     ];
     let flat_names = |collective| {
         names(collective)

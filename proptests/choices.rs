@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::support::plan;
+use crate::support::{plan, rounds};
 
 struct Job {
     machine: Machine,
@@ -17,7 +17,7 @@ struct Job {
 
 impl Job {
     fn new(machine: &Machine, collective: Collective, layout: Layout, bytes: u64) -> Self {
-        let offered = machine.capabilities(&layout);
+        let (offered, layout) = (machine.capabilities(&layout), machine.arrange(layout));
         let problem = Problem::builder(collective, layout).bytes(bytes);
         Self {
             machine: machine.clone(),
@@ -152,6 +152,29 @@ fn a_hole_in_the_allocation_does_not_mislead_auto() {
         );
         let ratio = job.auto_over_best();
         assert!(ratio <= 1.1, "{collective}: {ratio}");
+    }
+}
+
+#[test]
+fn auto_uses_every_rail_for_large_blocks() {
+    let machine = Machine::load("dgx-h100").unwrap();
+    let job = Job::new(&machine, Allgather, Layout::block(32, 8).unwrap(), 32 << 20);
+    let ratio = job.time("auto") / machine.bound(&job.problem).as_us();
+    assert!(ratio <= 1.15, "{ratio}");
+}
+
+#[test]
+fn auto_spares_large_nodes_a_delivery_for_each_pair_of_ranks() {
+    for name in ["qsnet2", "leonardo", "lumi"] {
+        let (machine, layout) = (Machine::load(name).unwrap(), Layout::block(600, 128));
+        let schedule = plan(
+            &Job::new(&machine, Allgather, layout.unwrap(), 8).problem,
+            "auto",
+        );
+        let (rounds, ran) = (rounds(&schedule, 5), schedule.ran());
+        // A simulation's memory goes by the receives in flight, and its time by all of them.
+        assert!(rounds.iter().all(|ops| ops.len() <= 64), "{name}: {ran}");
+        assert!(name != "qsnet2" || rounds.concat().len() <= 160, "{ran}");
     }
 }
 

@@ -10,7 +10,7 @@ use crate::support::{block, messages, plan, prove};
 /// `rails` NICs of 50 GB/s.
 fn gpus(nodes: usize, each: usize, rails: u32, bytes: u64) -> Problem {
     let mut costs = Costs::new([], []);
-    costs.node_bandwidth = 50_000 * rails;
+    costs.node_bandwidth = 50_000 * rails.min(each as u32);
     let offered = Capabilities::default().with_rails(rails).with_costs(costs);
     let problem = block(Allgather, nodes, each).bytes(bytes);
     problem.capabilities(offered).build().unwrap()
@@ -69,7 +69,8 @@ fn nccl_adds_rings_with_size_and_takes_pat_only_for_one_gpu_a_node() {
         (2, 1, 8, "multi-ring:rings=1,pieces=1"),
     ] {
         let schedule = plan(&gpus(nodes, each, 8, bytes), "nccl");
-        assert_eq!(schedule.ran(), expected, "{nodes} × {each}, {bytes} B");
+        let ran = schedule.ran().replace(",share=ring", "");
+        assert_eq!(ran, expected, "{nodes} × {each}, {bytes} B");
     }
     let gather = block(Gather, 4, 8).bytes(8).build().unwrap();
     assert_eq!(plan(&gather, "nccl").ran(), "linear:window=0");

@@ -29,34 +29,41 @@ impl Stage {
     }
 
     /// Runs `inter` on a sub-group of leaders, each of which passes on to its team, in the next
-    /// step, whatever it has just received. A team is rooted at its leader.
-    pub(crate) fn relayed(inter: Self, teams: &[Group]) -> Result<Self, ScheduleError> {
+    /// step, whatever it has just received. A team is rooted at its leader, and the teams and the
+    /// leaders without one lie end to end, in order. With `joins`, receives that follow each other
+    /// in the stream are passed on as one.
+    pub(crate) fn relayed(
+        inter: Self,
+        teams: &[Group],
+        joins: bool,
+    ) -> Result<Self, ScheduleError> {
         let group = inter.group().parent().ok_or_else(not_a_subgroup)?.0.clone();
-        let inter = Self::parallel(&group, [inter])?;
-        let mut team_of = vec![u32::MAX; group.size()];
-        let mut seats = Vec::with_capacity(teams.len());
+        let alone = |(seat, &leader): (usize, &u32)| Team {
+            members: leader as usize..leader as usize + 1,
+            leader: leader as usize,
+            steps: inter.steps(seat),
+            set: None,
+        };
+        let leaders = members_in_parent(inter.group())?.iter().enumerate();
+        let mut seats: Vec<Team> = leaders.map(alone).collect();
         for team in teams {
-            let members = members_in_parent(team)?;
-            members
-                .iter()
-                .for_each(|&member| team_of[member as usize] = seats.len() as u32);
-            let first = members[0] as usize;
-            seats.push(Team {
-                members: first..first + members.len(),
-                leader: first + team.root(),
-                steps: inter.steps(first + team.root()),
-                set: team.multicast(),
-            });
+            let first = members_in_parent(team)?[0] as usize;
+            let seat = seats.partition_point(|it| it.leader < first);
+            seats[seat].members = first..first + team.size();
+            seats[seat].set = team.multicast();
+            if seats[seat].set.is_none() {
+                group.note("multicast in nodes emulated by a send to each rank");
+            }
         }
-        if seats.iter().any(|team| team.set.is_none()) {
-            group.note("multicast in nodes emulated by a send to each rank");
-        }
+        let members = |(seat, team): (u32, &Team)| std::iter::repeat_n(seat, team.members.len());
+        let team_of = (0..).zip(&seats).flat_map(members).collect();
         Ok(Self::from_pattern(
             &group,
             Relayed {
                 inter,
                 teams: seats,
                 team_of,
+                joins,
             },
         ))
     }
@@ -141,7 +148,7 @@ impl Pattern for Overlapped {
 struct Team {
     members: Range<usize>,
     leader: usize,
-    /// The leader's steps among the leaders.
+    /// The leader's, among the leaders.
     steps: usize,
     set: Option<SetId>,
 }
@@ -162,20 +169,26 @@ impl Team {
 
 struct Relayed {
     inter: Stage,
+    /// One for each member of `inter`.
     teams: Vec<Team>,
-    /// Out of range for a leader that is alone.
     team_of: Vec<u32>,
+    joins: bool,
 }
 
 impl Relayed {
-    /// How many of the leader's steps are sure to have their receives complete when step `index`
-    /// opens.
-    fn arrived(&self, team: &Team, index: usize, round: &mut Round) -> usize {
-        if index == 0 || index == team.steps {
+    fn team(&self, me: usize) -> (usize, &Team) {
+        let seat = self.team_of[me] as usize;
+        (seat, &self.teams[seat])
+    }
+
+    /// How many steps of the leader in `seat` are sure to have their receives complete when step
+    /// `index` opens.
+    fn arrived(&self, seat: usize, index: usize, round: &mut Round) -> usize {
+        if index == 0 || index == self.teams[seat].steps {
             return index;
         }
         let start = round.ops.len();
-        let gate = self.inter.replay(team.leader, index - 1, round);
+        let gate = self.inter.replay(seat, index - 1, round);
         round.ops.truncate(start);
         index.saturating_sub(gate.recvs() as usize)
     }
@@ -183,27 +196,21 @@ impl Relayed {
 
 impl Pattern for Relayed {
     fn steps(&self, me: usize) -> usize {
-        match self.teams.get(self.team_of[me] as usize) {
-            Some(team) => team.steps.saturating_add(1),
-            None => self.inter.steps(me),
-        }
+        let (_, team) = self.team(me);
+        team.steps.saturating_add((team.members.len() > 1).into())
     }
 
     fn emit(&self, group: &Group, me: usize, index: usize, frame: &Frame, round: &mut Round) {
-        let team = self.teams.get(self.team_of[me] as usize);
-        let own_steps = match team {
-            Some(team) => team.steps * usize::from(me == team.leader),
-            None => self.inter.steps(me),
-        };
-        if index < own_steps {
-            self.inter.emit(me, index, frame, round);
-            if index + 1 == own_steps {
+        let (seat, team) = self.team(me);
+        if me == team.leader && index < team.steps {
+            self.inter.emit(seat, index, frame, round);
+            if index + 1 == team.steps {
                 round.gate = Gate::FENCE;
             }
         }
-        let Some(team) = team else {
+        if team.members.len() == 1 {
             return;
-        };
+        }
         let step = &mut Step {
             group,
             frame,
@@ -214,27 +221,43 @@ impl Pattern for Relayed {
             return team.share(Part::blocks(team.members.start, team.members.len()), step);
         }
         let fresh =
-            self.arrived(team, index - 1, step.round)..self.arrived(team, index, step.round);
+            self.arrived(seat, index - 1, step.round)..self.arrived(seat, index, step.round);
         let start = step.round.ops.len();
         for earlier in fresh {
-            self.inter.replay(team.leader, earlier, step.round);
+            self.inter.replay(seat, earlier, step.round);
         }
         let replayed = start..step.round.ops.len();
+        let pass_on = |bytes: Range<u64>, step: &mut Step| {
+            if !bytes.is_empty() {
+                team.share(Part::bytes(bytes), step);
+            }
+        };
+        let (base, mut held) = (group.position(0), 0..0);
         for at in replayed.clone() {
             let written = step.round.ops[at].writes();
             if let Some(span) = written.filter(|span| span.buffer() == Buffer::Output) {
-                let base = group.position(0);
-                team.share(Part::bytes(span.offset() - base..span.end() - base), step);
+                let next = span.offset() - base..span.end() - base;
+                if self.joins && held.end == next.start {
+                    held.end = next.end;
+                } else {
+                    pass_on(std::mem::replace(&mut held, next), step);
+                }
             }
         }
+        pass_on(held, step);
         step.round.ops.drain(replayed);
     }
 
     fn needs(&self, group: &Group, me: usize) -> Needs {
+        let (seat, team) = self.team(me);
         Needs {
             window: Part::ALL.window(group),
+            scratch: if me == team.leader {
+                self.inter.needs(seat).scratch
+            } else {
+                0
+            },
             undeclared: true,
-            ..self.inter.needs(me)
         }
     }
 }

@@ -11,7 +11,7 @@ mod compose;
 mod gather;
 mod selectors;
 
-pub(crate) use allgather::mesh_sides;
+pub(crate) use allgather::{mesh_sides, multi_ring_pieces};
 
 use crate::algorithm::Param;
 use crate::{Layout, Registry};

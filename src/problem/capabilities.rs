@@ -36,6 +36,7 @@ pub struct Capabilities {
     network_multicast: NetworkMulticast,
     /// One less than the rails, so that the default is one.
     more_rails: u32,
+    oversubscribed: bool,
     costs: Option<Costs>,
 }
 
@@ -65,6 +66,19 @@ impl Capabilities {
     /// The NICs of a node that serve different ranks.
     pub const fn rails(self) -> u32 {
         self.more_rails + 1
+    }
+
+    /// Says that a node's ranks take turns on fewer processors, so that `auto` saves work and
+    /// not steps.
+    #[must_use]
+    pub const fn with_oversubscribed(mut self, oversubscribed: bool) -> Self {
+        self.oversubscribed = oversubscribed;
+        self
+    }
+
+    /// Whether a node's ranks outnumber its processors, as far as the backend knows.
+    pub const fn oversubscribed(self) -> bool {
+        self.oversubscribed
     }
 
     /// Tells `auto` how fast the machine is.

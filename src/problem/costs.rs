@@ -17,6 +17,8 @@ pub struct MessageCosts {
     pub send_copy: u32,
     /// The rate at which the receiver's CPU copies it.
     pub recv_copy: u32,
+    /// For how long it holds its node's memory, whatever its size.
+    pub memory_overhead: u32,
     /// The rate of one message.
     pub bandwidth: u32,
     /// The rate of all that a rank sends.
@@ -54,7 +56,7 @@ pub struct Costs {
     pub latency: u32,
     /// The least time between two messages into a node, or out of it.
     pub gap: u32,
-    /// The rate into a node.
+    /// The rate into a node, through the NICs that the job uses.
     pub node_bandwidth: u32,
     /// Whether what leaves a node shares that rate with what enters it.
     pub half_duplex: bool,
@@ -65,7 +67,7 @@ pub struct Costs {
     /// The rate out of one part of a node, such as a socket or a GPU, at the level where that is
     /// least for each of the part's ranks.
     pub part_bandwidth: u32,
-    /// The job's ranks that share that rate.
+    /// The job's ranks that share that rate, or 0 if nodes have no parts.
     pub part_ranks: u32,
     /// The rate from one such part to one other, where direct links make that less.
     pub pair_bandwidth: u32,

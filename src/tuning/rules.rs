@@ -15,6 +15,7 @@ struct Job {
     largest: u64,
     node_multicast: bool,
     network_multicast: bool,
+    oversubscribed: bool,
 }
 
 pub(super) fn rule_of_thumb(problem: &Problem) -> &'static str {
@@ -30,6 +31,7 @@ pub(super) fn rule_of_thumb(problem: &Problem) -> &'static str {
             .unwrap_or(0),
         node_multicast: offered.node_multicast(),
         network_multicast: offered.network_multicast().reaches(nodes),
+        oversubscribed: offered.oversubscribed(),
     };
     match problem.collective() {
         Collective::Gather => job.gather(),
@@ -46,6 +48,8 @@ impl Job {
         let by_node = self.shares_nodes() && self.nodes > 1 && self.mean <= 4 * KIB;
         match (self.ranks, self.nodes) {
             (..=12, _) | (..=24, 1) => "linear:window=0",
+            // Ranks that take turns gain nothing from receiving side by side.
+            (_, 1) if self.oversubscribed => "linear:window=0",
             // Forwarding a large block costs more than the messages that it saves.
             _ if self.largest >= 128 * KIB => "linear:window=256",
             (_, ..=32) if by_node => "hierarchical:inter=graded-tree,inter.lag=16",
@@ -61,7 +65,13 @@ impl Job {
             return "ring";
         }
         if self.nodes == 1 && self.node_multicast {
-            return "locality-bruck";
+            // Ranks that take turns pay for all p² deliveries, and sleep on each other's inboxes.
+            let is_crowded = self.oversubscribed && self.ranks > 12 && self.mean < 128 * KIB;
+            return if is_crowded {
+                "hierarchical"
+            } else {
+                "locality-bruck"
+            };
         }
         let from_a_node = self.mean * self.ranks as u64 / self.nodes as u64;
         if self.network_multicast && (from_a_node >= KIB / 4 || self.ranks <= 12) {
@@ -110,6 +120,7 @@ mod tests {
                 (1, NetworkMulticast::Any),
                 (3, NetworkMulticast::None),
                 (3, NetworkMulticast::Any),
+                (13, NetworkMulticast::None),
             ] {
                 for (first, rest) in [
                     (8, 8),
@@ -124,7 +135,8 @@ mod tests {
                             .collect();
                         let offered = Capabilities::default()
                             .with_node_multicast(true)
-                            .with_network_multicast(reach);
+                            .with_network_multicast(reach)
+                            .with_oversubscribed(each > 3);
                         let problem =
                             Problem::builder(collective, Layout::block(nodes, each).unwrap());
                         let problem = problem
@@ -140,6 +152,6 @@ mod tests {
                 }
             }
         }
-        assert_eq!(chosen.len(), 19, "a rule was never reached: {chosen:?}");
+        assert_eq!(chosen.len(), 20, "a rule was never reached: {chosen:?}");
     }
 }

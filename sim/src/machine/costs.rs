@@ -3,6 +3,7 @@
 use gatherkit::{Costs, Layout, MessageCosts};
 use rustc_hash::FxHashMap;
 
+use super::inside::{InnerLink, Inside};
 use super::spec::Assignment;
 use super::topology::{Cable, Routing, Shape, Stage, Topology};
 use super::units::Pace;
@@ -53,10 +54,15 @@ fn message(protocol: &Protocol, link: f64) -> MessageCosts {
 /// `placement` has the machine node of each of `layout`'s nodes. Faults are left out.
 pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
     let (topology, memory) = (&spec.topology, &spec.memory);
-    let link = topology.node.pace.bandwidth();
+    let (link, inside) = (topology.node.pace.bandwidth(), &spec.inside);
+    let memories = inside.memory.map_or(1, |level| inside.levels[level].count);
     let mut costs = Costs::new(
         spec.remote.iter().map(|it| message(it, link)),
-        spec.local.iter().map(|it| message(it, f64::INFINITY)),
+        spec.local.iter().map(|it| {
+            let mut costs = message(it, f64::INFINITY);
+            costs.memory_overhead = nanoseconds(it.memory_overhead) / memories;
+            costs
+        }),
     );
     let nodes = placement.len();
     let mean_latency = |shift: usize| {
@@ -76,7 +82,11 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
         Assignment::First => 1,
         _ => spec.nic.count.min(ranks),
     };
-    let (bus, links) = (spec.bus.pace.bandwidth(), link * f64::from(spec.nic.count));
+    let stripes = spec.remote.iter().map(|it| it.rails).max().unwrap_or(1);
+    // The NIC with the most ranks is the last to finish.
+    let evenly = f64::from(ranks) / f64::from(ranks.div_ceil(nics));
+    let links = link * f64::from(spec.nic.count).min(evenly * f64::from(stripes));
+    let bus = spec.bus.pace.bandwidth();
     costs.gap = nanoseconds(spec.nic.gap) / nics;
     costs.node_bandwidth = rate(bus.min(links));
     costs.half_duplex = !spec.bus.duplex && bus < 1.5 * links;
@@ -93,7 +103,28 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
     costs.cache = size(memory.cache);
     costs.first_touch = rate_of(memory.first_touch);
     costs.first_touch_from = size(memory.first_touch_from);
+    add_parts(&mut costs, inside, ranks);
     costs
+}
+
+/// The figures of the level whose links are narrowest for each of a node's `ranks`.
+fn add_parts(costs: &mut Costs, inside: &Inside, ranks: u32) {
+    let mut least = None;
+    for (index, level) in inside.levels.iter().enumerate() {
+        let is_first_part = |link: &&InnerLink| link.level == index && link.ends[0] == Some(0);
+        let links = inside.links.iter().filter(is_first_part);
+        let rates = links.clone().map(|link| link.cable.pace.bandwidth());
+        let (out, sharing) = (rates.clone().sum::<f64>(), ranks.div_ceil(level.count));
+        let each = out / f64::from(sharing);
+        if sharing < ranks && out > 0.0 && least.is_none_or(|least| each < least) {
+            let is_direct = links.clone().any(|link| link.ends[1].is_some());
+            let pair = rates.fold(f64::INFINITY, f64::min);
+            least = Some(each);
+            (costs.part_bandwidth, costs.part_ranks) = (rate(out), sharing);
+            costs.pair_bandwidth = if is_direct { rate(pair) } else { 0 };
+            costs.part_latency = nanoseconds(level.cable.latency);
+        }
+    }
 }
 
 /// Roughly the latency between two nodes. Building the network to ask it would cost as much as a

@@ -16,7 +16,7 @@ use crate::algorithm::{Algorithm, Args, Group, Info, Param, Part, Stage};
 use crate::algorithms::compose::{Nodes, broadcast};
 use crate::algorithms::gather::{linear, tree};
 use crate::algorithms::{log2_ceil, trailing, window};
-use crate::{Collective, ScheduleError};
+use crate::{Collective, Layout, ScheduleError};
 
 /// A message costs its receiver about as long as this many bytes take to arrive.
 const MESSAGE: u64 = 256;
@@ -47,24 +47,32 @@ impl Algorithm for HardwareBroadcast {
             Param::flag("overlap", true)
                 .with_help("leaders pass blocks on in their nodes as they arrive"),
         )
+        .with_param(
+            Param::number("batch", 1, 1..=Layout::MAX_RANKS)
+                .with_help(
+                    "leaders that multicast in one step, whose blocks are passed on together",
+                )
+                .with_trials(&["1", "4"]),
+        )
         .with_costs("N + 2", "p m", "0")
         .with_limits("emulated by trees where the machine cannot multicast")
     }
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
-        let nodes = Nodes::new(group, 1)?;
+        let batch = args.number("batch");
+        let nodes = Nodes::new(group, 1)?.joining(batch > 1);
         let (leaders, window) = (nodes.leaders(), args.number("window"));
         // With few nodes, the levels of a gather cost as much as the messages that they save.
         let count = leaders.size() as u64;
         let is_small = group.total_bytes() / count < MESSAGE.min(2 * count);
         let inter = match args.choice("from") {
             "root" => from_root(leaders, 4)?,
-            "leaders" => from_each(leaders, window, window),
+            "leaders" => from_each(leaders, (window, batch), window),
             _ if is_small => {
                 group.note("from the root at this size");
                 from_root(leaders, 4)?
             }
-            _ => from_each(leaders, window, window * TREES_FOR_A_MULTICAST),
+            _ => from_each(leaders, (window, batch), window * TREES_FOR_A_MULTICAST),
         };
         nodes.allgather(
             |node| Ok(linear::stage(node, 0)),
@@ -86,16 +94,19 @@ pub(super) fn from_root(leaders: &Group, radix: usize) -> Result<Stage, Schedule
     )
 }
 
-/// `window` multicasts are in flight, or else `trees` start in each step.
-fn from_each(leaders: &Group, window: usize, trees: usize) -> Stage {
+/// `window` multicasts are in flight and `batch` start in each step, or else `trees` do.
+fn from_each(leaders: &Group, (window, batch): (usize, usize), trees: usize) -> Stage {
     let p = leaders.size();
     if let Some(set) = leaders.multicast() {
+        let (steps, ahead) = (p.div_ceil(batch), trailing(window.div_ceil(batch)));
         return Stage::new(
             leaders,
-            move |_| p,
-            move |_, origin, step| {
-                step.multicast(set, origin, Part::block(origin));
-                step.leave_in_flight(trailing(window), trailing(window));
+            move |_| steps,
+            move |_, i, step| {
+                for origin in i * batch..p.min((i + 1) * batch) {
+                    step.multicast(set, origin, Part::block(origin));
+                }
+                step.leave_in_flight(ahead, ahead);
             },
         );
     }

@@ -13,6 +13,9 @@
 //! mean size, and the members of a smaller node take several turns. A node shares by multicast
 //! where it can, and otherwise by direct sends, and blocks go straight to their places.
 //!
+//! With `teams` a node's blocks first go to a few of its ranks, in one more round, and only those
+//! share. On a large node that saves most of the l² deliveries.
+//!
 //! With `share=bruck` it is the authors' code: a node shares by Bruck's algorithm, and blocks are
 //! rotated in 2 p m bytes of scratch so that no range wraps.
 
@@ -43,6 +46,11 @@ impl Algorithm for LocalityBruck {
                 "how a node shares: at once, or by Bruck's algorithm, as the authors do",
             ),
         )
+        .with_param(
+            Param::number("teams", 0, 0..=Layout::MAX_RANKS)
+                .with_help("with `direct`, ranks that first collect a node's blocks; 0 is none")
+                .with_trials(&["0", "8"]),
+        )
         .with_costs("1 + 2 ⌈log_l N⌉", "(p − 1) m", "0")
     }
 
@@ -63,7 +71,9 @@ impl Algorithm for LocalityBruck {
         if args.choice("share") == "bruck" {
             return Ok(Rotated { group, nodes, k }.stage());
         }
-        let steps = 1 + 2 * powers(k, n).count();
+        let teams = args.number("teams");
+        let before = usize::from(teams > 0);
+        let steps = before + 1 + 2 * powers(k, n).count();
 
         Ok(Stage::new(
             &group,
@@ -71,11 +81,13 @@ impl Algorithm for LocalityBruck {
             move |me, i, step| {
                 let index = nodes.partition_point(|node| node.members.end <= me);
                 let here = &nodes[index];
+                let Some(i) = i.checked_sub(before) else {
+                    return here.collect(me, teams, step);
+                };
                 if i == 0 {
-                    return here
-                        .members
-                        .clone()
-                        .for_each(|m| here.share(me, m, Part::block(m), step));
+                    return here.teams(teams).for_each(|team| {
+                        here.share(me, team.start, Part::blocks(team.start, team.len()), step);
+                    });
                 }
                 let first_block = |node| first_block(&nodes, node, p);
                 let blocks = |node, count| {
@@ -111,6 +123,26 @@ impl Node {
     /// The member that takes turn `j`.
     fn local(&self, j: usize) -> usize {
         self.members.start + j % self.members.len()
+    }
+
+    /// Its members in so many teams, or with 0 each alone.
+    fn teams(&self, count: usize) -> impl Iterator<Item = Range<usize>> {
+        let size = self.members.len();
+        let count = if count == 0 { size } else { count.min(size) };
+        (0..count).map(move |index| match count == size {
+            true => self.members.start + index..self.members.start + index + 1,
+            false => split(self.members.clone(), count, index),
+        })
+    }
+
+    /// The part that `me` plays in bringing its team's blocks to the first of the team.
+    fn collect(&self, me: usize, teams: usize, step: &mut Step) {
+        for team in self.teams(teams).filter(|team| team.contains(&me)) {
+            match team.start {
+                head if head == me => team.skip(1).for_each(|m| step.recv(m, Part::block(m))),
+                head => step.send(head, Part::block(me)),
+            }
+        }
     }
 
     /// The part that `me` plays in taking `part` from `origin` to the rest of the node.

@@ -20,6 +20,7 @@ mod round_optimal;
 mod sparbit;
 
 pub(crate) use mesh::sides as mesh_sides;
+pub(crate) use multi_ring::pieces_of as multi_ring_pieces;
 
 use crate::Registry;
 

@@ -14,6 +14,9 @@
 //!
 //! A ring's share of a block is cut into n pieces, and a piece is forwarded n steps after its
 //! receive. So one piece crosses the network while the one before it passes through the node.
+//!
+//! With `share=direct` the ranks of each local index have a ring of their own, for their own blocks,
+//! and each sends what arrives straight to the rest of its node. That is N n rounds, of larger messages.
 
 use std::ops::Range;
 
@@ -22,8 +25,12 @@ use crate::{Collective, ScheduleError};
 
 /// The steps whose sends may be in flight, as the slots of NCCL's buffer.
 const SLOTS: usize = 8;
-/// A ring's share of the mean block from which a second piece hides more than it costs.
-const HALVED_FROM: u64 = 128 << 10;
+
+/// The default for a ring's `share` of the mean block. A second piece of a small one would cost more
+/// than it hides.
+pub(crate) fn pieces_of(share: u64) -> usize {
+    1 + usize::from(share >= 128 << 10)
+}
 
 pub(super) struct MultiRing;
 
@@ -44,12 +51,21 @@ impl Algorithm for MultiRing {
                 .with_help("pieces of a ring's share of a block; 0 is 2 from 128 KiB, and else 1")
                 .with_trials(&["0", "1", "2", "4"]),
         )
+        .with_param(Param::choice("share", &["ring", "direct"]).with_help(
+            "blocks pass through a node along the rings, or each rank has a ring across nodes and sends to its neighbours",
+        ))
         .with_costs("(p − 1) n", "(p − 1) m", "0")
     }
 
     fn plan(&self, group: &Group, args: &Args) -> Result<Stage, ScheduleError> {
         let p = group.size();
         let (order, nodes) = group.order_by(0..1 + group.problem().layout().levels());
+        if args.choice("share") == "direct" {
+            if nodes.iter().all(|node| node.len() == nodes[0].len()) {
+                return Ok(lanes(group, order, nodes.len(), args.number("pieces")));
+            }
+            group.note("shared along the rings, as nodes are unequal");
+        }
         let (asked, fullest) = (args.number("rings"), nodes.iter().map(Range::len).max());
         let count = match asked {
             0 if nodes.len() == 1 => 1,
@@ -58,7 +74,7 @@ impl Algorithm for MultiRing {
         };
         let count = count.min(fullest.unwrap_or(1));
         let pieces = match args.number("pieces") {
-            0 => 1 + usize::from(group.total_bytes() / (p * count) as u64 >= HALVED_FROM),
+            0 => pieces_of(group.total_bytes() / (p * count) as u64),
             pieces => pieces,
         };
         if count != asked || pieces != args.number("pieces") {
@@ -84,6 +100,38 @@ impl Algorithm for MultiRing {
         );
         Ok(stage.blockwise())
     }
+}
+
+/// A ring for each local index of so many equal `nodes`, whose members lie in `order`.
+fn lanes(group: &Group, order: Vec<usize>, nodes: usize, pieces: usize) -> Stage {
+    let (each, blocks) = (order.len() / nodes, group.clone());
+    let pieces = match pieces {
+        0 => pieces_of(group.total_bytes() / order.len() as u64),
+        _ => pieces,
+    };
+    let mut places = vec![0; order.len()];
+    (order.iter().enumerate()).for_each(|(place, &member)| places[member] = place);
+    let stage = Stage::new(
+        group,
+        move |_| (nodes - usize::from(each == 1)) * pieces,
+        move |me, i, step| {
+            let (hops, node, lane) = (i / pieces, places[me] / each + nodes, places[me] % each);
+            let at = |node: usize, lane: usize| order[node % nodes * each + lane % each];
+            let part = |node, lane| cut(&blocks, at(node, lane), i % pieces, pieces);
+            let held = part(node - hops, lane);
+            if hops + 1 < nodes {
+                step.send(at(node + 1, lane), held);
+                step.recv(at(node - 1, lane), part(node - hops - 1, lane));
+            }
+            for shift in 1..each {
+                let from = lane + each - shift;
+                step.send(at(node, lane + shift), held);
+                step.recv(at(node, from), part(node - hops, from));
+            }
+            step.leave_in_flight(SLOTS.max(pieces) - 1, pieces - 1);
+        },
+    );
+    stage.blockwise()
 }
 
 /// Part `index` of `member`'s block, cut into `parts` whose lengths differ by at most one.

@@ -23,6 +23,7 @@ pub(crate) struct Nodes {
     leaders: Group,
     /// How many times a team's gather divides it further, and so its broadcast too.
     depth: usize,
+    joins: bool,
 }
 
 impl Nodes {
@@ -89,7 +90,13 @@ impl Nodes {
             teams,
             leaders,
             depth,
+            joins: false,
         })
+    }
+
+    /// With `overlap`, has leaders pass on the adjacent blocks of a step as one message.
+    pub(crate) fn joining(self, joins: bool) -> Self {
+        Self { joins, ..self }
     }
 
     /// One member for each team, whose block is all of the team's.
@@ -121,7 +128,10 @@ impl Nodes {
     ) -> Planned {
         let intra = self.in_each_team(intra)?;
         if overlap {
-            return Stage::sequence(&self.group, [intra, Stage::relayed(inter, &self.teams)?]);
+            return Stage::sequence(
+                &self.group,
+                [intra, Stage::relayed(inter, &self.teams, self.joins)?],
+            );
         }
         let mut stages = vec![intra, Stage::parallel(&self.group, [inter])?];
         let with_leader = |team: &Group| {

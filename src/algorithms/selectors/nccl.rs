@@ -59,16 +59,16 @@ impl Job {
             (_, costs) => (offered.rails(), costs.map_or(0, |it| it.node_bandwidth)),
         };
         let used = u64::from(rings).min(ranks.div_ceil(nodes)).min(32);
-        let each = match rate {
-            0 => ASSUMED_RATE,
-            _ => f64::from(rate) / 1e3 / f64::from(rings),
+        let rate = match rate {
+            0 => ASSUMED_RATE * used as f64,
+            _ => f64::from(rate) / 1e3,
         };
         Self {
             ranks,
             nodes,
             total: problem.total_bytes(),
             rings: used,
-            rate: each * used as f64,
+            rate,
         }
     }
 

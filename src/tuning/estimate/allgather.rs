@@ -1,12 +1,10 @@
 //! The allgathers that `auto` considers, and their times.
 
-use super::steps::{Message, levels, memory, most};
+use super::steps::{levels, most};
 use super::{Candidate, Job};
 use crate::algorithms::mesh_sides;
 
 const NEVER: f64 = f64::INFINITY;
-/// Fitted: the share of a piece's transfer that `pipelined-ring` fails to hide.
-const EXPOSED: f64 = 0.3;
 /// Fitted: what `mesh` is charged, since its lines drift apart and meet in the network.
 const DRIFT: f64 = 1.02;
 /// Fitted: what `bruck` is charged, since the messages that wrap put its ranks out of step.
@@ -59,46 +57,62 @@ impl Job {
             // The narrowest window shortens only the last steps, which count on few nodes.
             (
                 "hardware-broadcast:from=leaders,overlap=yes,window=2",
-                only(multicasts && self.nodes <= 64, self.multicasts(2.0)),
+                only(multicasts && self.nodes <= 64, self.multicasts(2.0, 1.0)),
             ),
             (
                 "hardware-broadcast:from=leaders,overlap=yes,window=4",
-                only(multicasts, self.multicasts(4.0)),
+                only(multicasts, self.multicasts(4.0, 1.0)),
             ),
             (
                 "hardware-broadcast:from=leaders,overlap=yes,window=8",
-                only(multicasts, self.multicasts(8.0)),
+                only(multicasts, self.multicasts(8.0, 1.0)),
             ),
             (
                 "hardware-broadcast:from=leaders,overlap=yes,window=16",
-                only(multicasts, self.multicasts(16.0)),
+                only(multicasts, self.multicasts(16.0, 1.0)),
             ),
         ];
         if self.each > 1 {
             all.push((
                 "locality-bruck",
-                self.locality(self.ranks.div_ceil(self.nodes)),
+                self.locality(self.ranks.div_ceil(self.nodes), self.each),
             ));
         }
         if self.each > 1 && self.nodes > 1 {
             let is_even = self.each * self.nodes == self.ranks;
             all.extend([
-                ("locality-bruck:peers=7", self.locality(8)),
-                ("locality-bruck:peers=15", self.locality(16)),
+                ("locality-bruck:peers=7", self.locality(8, self.each)),
+                ("locality-bruck:peers=15", self.locality(16, self.each)),
+                ("multi-ring", self.multi_ring()),
                 (
-                    "qsnet:broadcast=0",
-                    self.ring(true, None) + self.regroup(self.each),
+                    "multi-ring:share=direct",
+                    only(is_even && self.rails > 1, self.lane_rings()),
+                ),
+                (
+                    "hardware-broadcast:from=leaders,overlap=yes,window=8,batch=4",
+                    only(multicasts && self.nodes >= 64, self.multicasts(8.0, 4.0)),
                 ),
                 ("hierarchical:inter=ring,overlap=yes", self.leaders_ring()),
                 (
                     "hierarchical:inter=direct,overlap=yes",
                     self.leaders_direct(),
                 ),
-                ("multi-leader", only(is_even, self.lanes(2))),
+                ("multi-leader", only(is_even, self.lanes(2, NEVER))),
+                (
+                    "multi-leader:inter.radix=8",
+                    only(is_even, self.lanes(8, NEVER) * WRAPPING),
+                ),
                 (
                     "multi-leader:inter=direct",
-                    only(is_even, self.lanes(self.nodes)),
+                    only(is_even, self.lanes(self.nodes, 8.0)),
                 ),
+            ]);
+        }
+        if self.each >= 32 && self.node_multicast {
+            all.extend([
+                ("locality-bruck:peers=7,teams=8", self.locality(8, 8)),
+                ("locality-bruck:peers=15,teams=8", self.locality(16, 8)),
+                ("locality-bruck:peers=31,teams=8", self.locality(32, 8)),
             ]);
         }
         all
@@ -152,12 +166,19 @@ impl Job {
         } = swap;
         let ((staying, is_alike), each) = (self.staying(swap), self.each as f64);
         let (near, far) = (peers * staying, peers * (1.0 - staying));
-        let local = self.local(bytes);
+        let ranks_apart = swap.stride as f64 * (peers + 1.0) / 2.0;
+        let span = swap.stride * (peers as usize + 1);
+        let local = match self.adjacent {
+            // The lines lie inside the parts of a node.
+            true if swap.closed && (self.costs.part_ranks as usize).is_multiple_of(span) => 0.0,
+            true => ranks_apart,
+            false => ranks_apart / self.nodes as f64,
+        };
+        let local = self.local_at(bytes, local);
         let inside = local.exchange(count * near.ceil(), each * near / near.ceil().max(1.0));
         if staying >= 1.0 {
-            return inside;
+            return inside.max((peers / window).ceil() * local.one_way());
         }
-        let ranks_apart = swap.stride as f64 * (peers + 1.0) / 2.0;
         let distance = if self.adjacent {
             ranks_apart / each
         } else {
@@ -252,153 +273,6 @@ impl Job {
                 ..self.pair(1.0, 1, true)
             },
             window,
-        )
-    }
-
-    fn pipelined_ring(&self) -> f64 {
-        self.ring(true, Some(if self.block > 32768.0 { 2.0 } else { 1.0 }))
-    }
-
-    /// `by_node` is whether it visits a node's ranks in a row. `pieces` are those of a block, if
-    /// a step need not wait for its send.
-    fn ring(&self, by_node: bool, pieces: Option<f64>) -> f64 {
-        let (each, count) = (self.each as f64, pieces.unwrap_or(1.0));
-        let (local, remote) = (
-            self.local(self.block / count),
-            self.remote(self.block / count, 1.0),
-        );
-        let across = remote.exchange(1.0, 1.0);
-        let step = if self.nodes == 1 {
-            local.exchange(count, each)
-        } else if self.each > 1 && by_node {
-            let inside = local.exchange(1.0, each - 1.0);
-            // Unless a step waits for the slow hop, that hop's delay is spread over the node.
-            let spread = (across + inside * (each - 1.0)) / each;
-            let hop = match pieces {
-                _ if remote.reply == 0.0 => spread,
-                Some(pieces) => spread.max(across * pieces / 2.0),
-                None => across,
-            };
-            hop.max(count * most([inside, remote.both_ways, remote.of_rank]))
-        } else if count > 1.0 {
-            let busy = count * most([remote.send + remote.recv, remote.of_rank, remote.both_ways]);
-            busy.max(across + EXPOSED * busy)
-        } else {
-            remote.exchange(1.0, each)
-        };
-        // The last piece follows the first.
-        (self.ranks - 1) as f64 * step + (count - 1.0) * remote.alone
-    }
-
-    /// `origins` ranks of each node each pass `bytes` to the others.
-    fn share(&self, origins: f64, bytes: f64) -> f64 {
-        if self.each == 1 {
-            return 0.0;
-        }
-        let (each, message) = (self.each as f64, self.local(bytes));
-        let sends = (origins / each).ceil() * self.sends_to_share();
-        let cpu = sends * message.send + (origins - (origins / each).floor()) * message.recv;
-        let memory = message.send + origins * each * memory(&self.costs, bytes);
-        message.flight + message.reply + cpu.max(memory)
-    }
-
-    fn sends_to_share(&self) -> f64 {
-        let others = self.each as f64 - 1.0;
-        if self.node_multicast {
-            others.min(1.0)
-        } else {
-            others
-        }
-    }
-
-    fn locality(&self, radix: usize) -> f64 {
-        let each = self.each as f64;
-        let phase = |(stride, blocks, peers): (usize, f64, f64)| {
-            let (bytes, turns) = (blocks * each * self.block, (peers / each).ceil());
-            let message = self.remote(bytes, stride as f64 * (peers + 1.0) / 2.0);
-            message.exchange(turns, peers / turns) + self.share(peers, bytes)
-        };
-        let phases: f64 = levels(self.nodes, radix).map(phase).sum();
-        self.share(each, self.block) + phases + self.regroup(self.each)
-    }
-
-    /// Bruck's algorithm along each lane, then a direct exchange in each node.
-    fn lanes(&self, radix: usize) -> f64 {
-        let each = self.each as f64;
-        let step = |(stride, blocks, peers): (usize, f64, f64)| {
-            let distance = stride as f64 * (peers + 1.0) / 2.0;
-            self.remote(blocks * self.block, distance)
-                .exchange(peers, each)
-        };
-        let lane = self.local(self.block * self.nodes as f64);
-        // Ranks that are dealt in turn already lie lane by lane.
-        let reorder = if self.adjacent {
-            self.reorder(self.each)
-        } else {
-            0.0
-        };
-        levels(self.nodes, radix).map(step).sum::<f64>() + lane.exchange(each - 1.0, each) + reorder
-    }
-
-    /// One node's blocks, on their way to a node `distance` away.
-    fn of_a_node(&self, distance: f64) -> Message {
-        self.remote(self.each as f64 * self.block, distance)
-    }
-
-    /// A leader can take in a node's blocks every `pace`, and passes them on `window` steps later.
-    fn relayed(&self, message: Message, pace: f64, window: f64) -> f64 {
-        let (nodes, bytes) = (self.nodes as f64, self.each as f64 * self.block);
-        let local = self.local(bytes);
-        let send = local.send * self.sends_to_share();
-        let relay = match self.each {
-            1 => 0.0,
-            each => most([
-                send,
-                local.recv + 2.0 * local.reply,
-                each as f64 * memory(&self.costs, bytes),
-            ]),
-        };
-        let first = self.to_leaders() + message.one_way() + message.reply;
-        let last = (window.min(nodes) - 1.0) * relay + self.share(1.0, bytes);
-        let steps = (nodes - 2.0).max(0.0) * most([pace, message.recv + send, relay]);
-        first + steps + last + self.regroup(self.each)
-    }
-
-    fn multicasts(&self, window: f64) -> f64 {
-        let message = self.of_a_node(2.0);
-        let pace = message
-            .of_receiver
-            .max((message.one_way() + message.reply) / window);
-        self.relayed(message, pace, window) + message.of_receiver
-    }
-
-    fn one_multicast(&self) -> f64 {
-        let (gather, total) = (
-            self.to_leaders() + self.tree(self.leaders(1), 4),
-            self.total(),
-        );
-        gather
-            + self.remote(total, 2.0).one_way()
-            + self.share(1.0, total)
-            + self.regroup(self.each)
-    }
-
-    fn leaders_ring(&self) -> f64 {
-        let message = self.of_a_node(1.0);
-        self.relayed(message, message.exchange(1.0, 1.0), 1.0)
-    }
-
-    fn leaders_direct(&self) -> f64 {
-        let message = self.of_a_node(self.nodes as f64 / 2.0);
-        let relay = self.local(self.each as f64 * self.block).send * self.sends_to_share();
-        let (cpu, turn) = (
-            message.send + message.recv + relay,
-            message.exchange(1.0, 1.0) / 8.0,
-        );
-        self.relayed(
-            message,
-            most([message.both_ways, message.of_rank, cpu, turn]),
-            8.0,
         )
     }
 }

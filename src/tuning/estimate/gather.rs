@@ -17,6 +17,15 @@ pub(super) struct Members {
     pub(super) bytes: f64,
     /// How many in a row share a node.
     pub(super) together: usize,
+    /// If they are dealt to the nodes in turn, how far apart two on a node are.
+    period: Option<usize>,
+}
+
+impl Members {
+    /// Whether the first shares a node with the one `hop` after it.
+    fn is_near(self, hop: usize) -> bool {
+        hop < self.together || self.period.is_some_and(|period| hop.is_multiple_of(period))
+    }
 }
 
 impl Job {
@@ -25,10 +34,18 @@ impl Job {
             count: self.ranks,
             bytes: self.block,
             together: if self.adjacent { self.each } else { 1 },
+            period: (!self.adjacent).then_some(self.nodes),
         };
-        let strangers = (self.each - ranks.together) as f64;
+        // One message in so many happens to stay in its node.
+        let strangers = (self.each - ranks.together) as f64 * (1.0 - 1.0 / self.nodes as f64);
         let crowding = FORWARDED * strangers * self.remote(self.block, 2.0).of_receiver;
-        let graded = |lag, growth| self.graded(ranks, (lag, growth), true) + crowding;
+        // Some subtree lies across two nodes, neither of them the root's.
+        let straddling = match ranks.together > 1 && self.nodes > 2 {
+            true => 2.0 * self.remote(self.block, 1.0).one_way(),
+            false => 0.0,
+        };
+        let graded =
+            |lag, growth| self.graded(ranks, (lag, growth), true).max(straddling) + crowding;
         let mut all = vec![
             ("linear:window=0", self.linear() * SIMPLICITY),
             ("tree", self.tree(ranks, 4) + crowding),
@@ -85,6 +102,7 @@ impl Job {
             count: self.nodes * together,
             bytes: self.block * self.each as f64 / together as f64,
             together,
+            period: None,
         }
     }
 
@@ -100,7 +118,8 @@ impl Job {
             let (bytes, sharing) = (blocks * members.bytes, members.together.div_ceil(stride));
             let distance = (stride * radix / members.together) as f64;
             let (local, remote) = (self.local(bytes), self.remote(bytes, distance));
-            let near = peers.min((sharing - 1) as f64);
+            let near = (1..=peers as usize).filter(|peer| members.is_near(peer * stride));
+            let near = near.count() as f64;
             let cpu = near * local.recv + (peers - near) * remote.recv;
             let memory = (sharing - 1) as f64 * local.of_receiver;
             most([local.incast(near), remote.incast(peers - near), cpu, memory])
@@ -119,6 +138,7 @@ impl Job {
                 count,
                 bytes,
                 together,
+                ..
             },
             (lag, growth),
         ) = (members, shape);
@@ -136,12 +156,12 @@ impl Job {
             if size * 4 > timed * 5 || size < timed {
                 let subtree = Members {
                     count: size,
-                    bytes,
                     together: left,
+                    ..members
                 };
                 (timed, ready) = (size, self.graded(subtree, shape, false));
             }
-            let message = match hop < together {
+            let message = match members.is_near(hop) {
                 true => self.local(size as f64 * bytes),
                 false => self.remote(
                     size as f64 * bytes,
@@ -149,9 +169,11 @@ impl Job {
                 ),
             };
             let mut arrival = ready + message.send + message.flight;
-            if hop >= together {
+            if !members.is_near(hop) {
                 link = link.max(arrival) + message.of_receiver;
                 arrival = link.max(arrival + message.alone);
+            } else {
+                arrival += message.alone;
             }
             cpu = cpu.max(arrival) + message.recv;
             (hop, child) = (hop + size, child + 1);

@@ -5,7 +5,9 @@
 //! The constants marked as fitted were set against simulations: see docs/tuning.md.
 
 mod allgather;
+mod by_node;
 mod gather;
+mod rings;
 mod steps;
 
 use crate::{Collective, Costs, Problem};
@@ -26,6 +28,7 @@ struct Job {
     adjacent: bool,
     node_multicast: bool,
     network_multicast: bool,
+    rails: usize,
 }
 
 /// Nothing if the backend knows no costs, or if the blocks or the nodes are far from equal.
@@ -58,6 +61,7 @@ impl Job {
             adjacent: teams.all(|team| team[team.len() - 1].index() - team[0].index() < team.len()),
             node_multicast: offered.node_multicast(),
             network_multicast: offered.network_multicast().reaches(layout.nodes()),
+            rails: offered.rails() as usize,
         })
     }
 }
@@ -78,8 +82,12 @@ mod tests {
             };
             let mut costs = Costs::new([message], []);
             (costs.latency, costs.cut_bandwidth, costs.cut_nodes) = (figure, figure, figure);
-            let offered = Capabilities::default().with_network_multicast(NetworkMulticast::Any);
-            for (nodes, each) in [(1, 1), (1, 5), (7, 1), (6, 3)] {
+            (costs.part_bandwidth, costs.part_ranks) = (figure, figure);
+            let offered = Capabilities::default()
+                .with_rails(figure)
+                .with_node_multicast(true)
+                .with_network_multicast(NetworkMulticast::Any);
+            for (nodes, each) in [(1, 1), (1, 5), (7, 1), (6, 3), (2, 32)] {
                 for &collective in Collective::ALL {
                     let layout = Layout::round_robin(nodes, each).unwrap();
                     let problem = Problem::builder(collective, layout).bytes(4096);

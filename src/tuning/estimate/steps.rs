@@ -4,7 +4,7 @@ use super::Job;
 use crate::{Costs, MessageCosts};
 
 /// The time for `bytes` at a rate in MB/s.
-fn at(rate: u32, bytes: f64) -> f64 {
+pub(super) fn at(rate: u32, bytes: f64) -> f64 {
     match rate {
         0 => 0.0,
         _ => bytes * 1e3 / f64::from(rate),
@@ -52,22 +52,48 @@ impl Message {
         }
     }
 
-    /// Inside a node.
-    fn local(costs: &Costs, bytes: f64) -> Self {
+    /// Inside a node of `each` ranks, while every rank sends to one that is `distance` away.
+    fn local(costs: &Costs, bytes: f64, (each, distance): (f64, f64)) -> Self {
         let own = costs.message(true, bytes);
         let copies = f64::from(u8::from(own.send_copy > 0) + u8::from(own.recv_copy > 0));
-        let memory = copies * memory(costs, bytes);
-        let message = Self::new(own, bytes);
-        Self {
-            reply: if own.acknowledged {
-                message.flight
-            } else {
-                0.0
-            },
-            of_receiver: memory,
-            both_ways: memory,
-            ..message
+        let memory = copies * memory(costs, bytes) + f64::from(own.memory_overhead);
+        let mut message = Self::new(own, bytes);
+        (message.of_receiver, message.both_ways) = (memory, memory);
+        let together = f64::from(costs.part_ranks);
+        if together > 0.0 && together < each {
+            // The share of a part's messages that leave it.
+            let leaving = (distance / together).min((each - together) / (each - 1.0));
+            let (part, pair) = (
+                at(costs.part_bandwidth, bytes),
+                at(costs.pair_bandwidth, bytes),
+            );
+            // With no copy by the receiver, the links carry it at the protocol's rates.
+            let pushed = |rate| {
+                if own.recv_copy == 0 {
+                    at(rate, bytes)
+                } else {
+                    0.0
+                }
+            };
+            let link = most([
+                part,
+                pair,
+                pushed(own.bandwidth),
+                pushed(own.send_bandwidth),
+            ]);
+            message.flight += leaving * f64::from(costs.part_latency);
+            message.alone = leaving * (link - at(own.recv_copy, bytes)).max(0.0);
+            message.of_rank =
+                leaving * pushed(costs.part_bandwidth).max(pushed(own.send_bandwidth));
+            message.of_receiver = memory.max(leaving * part);
+            message.both_ways = memory.max(leaving * part * together / each);
         }
+        message.reply = if own.acknowledged {
+            message.flight
+        } else {
+            0.0
+        };
+        message
     }
 
     /// Between nodes that are `distance` apart in the job, while every node sends that far.
@@ -100,6 +126,11 @@ impl Message {
         self.send + self.flight + self.alone + self.recv
     }
 
+    /// From one send until the next can follow it.
+    pub(super) fn pace(self) -> f64 {
+        self.send.max(self.of_rank)
+    }
+
     /// `ranks` of each node each send `count` of it at once, and receive as many.
     pub(super) fn exchange(self, count: f64, ranks: f64) -> f64 {
         if count <= 0.0 || ranks <= 0.0 {
@@ -113,7 +144,8 @@ impl Message {
             } else {
                 self.flight
             };
-            return wait + self.reply + cpu.max(count * ranks * self.both_ways);
+            let wire = self.one_way() + (count - 1.0) * self.of_rank;
+            return self.reply + wire.max(wait + cpu.max(count * ranks * self.both_ways));
         }
         let queue = (count - 1.0) * most([self.send, self.recv, self.of_rank]);
         let wire = (self.alone + queue).max(count * ranks * self.both_ways);
@@ -157,8 +189,14 @@ impl Job {
         self.block * self.ranks as f64
     }
 
+    /// Between any two ranks of a node.
     pub(super) fn local(&self, bytes: f64) -> Message {
-        Message::local(&self.costs, bytes)
+        self.local_at(bytes, self.each as f64)
+    }
+
+    /// Between two that are `distance` apart.
+    pub(super) fn local_at(&self, bytes: f64, distance: f64) -> Message {
+        Message::local(&self.costs, bytes, (self.each as f64, distance))
     }
 
     pub(super) fn remote(&self, bytes: f64, distance: f64) -> Message {

@@ -34,6 +34,8 @@ pub struct SharedMemory {
     pub(super) head: u64,
     pub(super) pool: Pool,
     pub(super) single_copy_from: usize,
+    /// Whether the ranks are threads that outnumber the cores. It is the same at every end.
+    pub(super) oversubscribed: bool,
     /// Numbers offers and shared copies.
     pub(super) serial: u32,
     /// Whether peers in other processes may write this rank's buffers. An abort must wait for one

@@ -90,6 +90,7 @@ impl SharedMemory {
             head: 0,
             pool: Pool::new(),
             single_copy_from: region::CHUNK + 1,
+            oversubscribed: false,
             serial: 0,
             admits_writers: true,
             free_shares: u32::MAX >> (32 - region::SHARES),
@@ -122,6 +123,8 @@ impl SharedMemory {
         let nodes = (0..layout.nodes().len()).flat_map(|node| Self::on_the_heap(layout, node));
         let mut ends = Vec::from_iter(nodes);
         ends.sort_by_key(|end| end.rank);
+        let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+        (ends.iter_mut()).for_each(|end| end.oversubscribed = layout.ranks() > cores);
         ends
     }
 
@@ -169,7 +172,9 @@ unsafe impl RawTransport for SharedMemory {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default().with_node_multicast(true)
+        Capabilities::default()
+            .with_node_multicast(true)
+            .with_oversubscribed(self.oversubscribed)
     }
 
     fn max_tag(&self) -> u32 {
