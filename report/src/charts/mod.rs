@@ -215,6 +215,7 @@ fn measure_in_fastest(points: &mut [Point], axis: Along) {
     for rivals in group(points, |point| axis.of(point.row)).into_values() {
         let fastest = rivals
             .iter()
+            .filter(|point| !point.row.is_unproved())
             .filter_map(|point| point.drawn())
             .reduce(f64::min);
         // With nothing to compare it to, even the bound has no place.

@@ -94,6 +94,7 @@ pub(super) fn notes(points: &[Point], has_lines: bool) -> Vec<String> {
         point.latency.is_none() && !point.row.is_wrong()
     });
     list("Wrong data, so not drawn", |point| point.row.is_wrong());
+    list("Not proved correct", |point| point.row.is_unproved());
     list("Zero latency, which a log axis cannot show", |point| {
         point.latency.is_some() && point.drawn().is_none()
     });
