@@ -13,10 +13,11 @@ use gatherkit_sim::results::{check_writable, destination};
 use gatherkit_sim::{Machine, Noise};
 
 /// The flags that write a file, each with the endings of what it writes.
-const OUTPUTS: [(&str, &[&str]); 7] = [
+const OUTPUTS: [(&str, &[&str]); 8] = [
     ("output", &["json", "csv"]),
     ("resume", &["json", "csv"]),
     ("table", &["toml"]),
+    ("schedule_file", &["json"]),
     ("plot", &["svg"]),
     ("winners", &["svg"]),
     ("report", &["html", "htm"]),

@@ -58,7 +58,8 @@ impl Job {
 /// Tells the other ranks that this one failed before it started MPI. MPICH's launcher would leave
 /// them waiting for it.
 pub(crate) fn decline() {
-    let uses_mpi = |command: String| ["bench", "compare", "tune"].contains(&command.as_str());
+    let uses_mpi =
+        |command: String| ["bench", "compare", "synthesize", "tune"].contains(&command.as_str());
     let command = std::env::args_os()
         .nth(1)
         .and_then(|word| word.into_string().ok());

@@ -18,4 +18,4 @@ pub use study::explain::{
     Unexpected,
 };
 pub use study::sweep::{Gain, Row, Spread, Sweep, SweepError};
-pub use study::{calibrate, results, sweep, tune, validate};
+pub use study::{calibrate, results, sweep, synthesize, tune, validate};

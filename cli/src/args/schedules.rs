@@ -66,6 +66,10 @@ impl ScheduleArgs {
         }))
     }
 
+    pub(crate) fn names_any(&self) -> bool {
+        !self.schedules.is_empty()
+    }
+
     pub(crate) fn files(&self) -> &[File] {
         self.files.get().map_or(&[], |files| files)
     }

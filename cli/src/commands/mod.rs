@@ -10,6 +10,7 @@ mod goal;
 mod list;
 mod machine;
 mod plot;
+mod synthesize;
 mod tune;
 mod validate;
 mod verify;
@@ -25,6 +26,8 @@ pub(crate) enum Command {
     Verify(verify::Args),
     /// Search for the fastest algorithm at each size, and write tuning rules
     Tune(tune::Args),
+    /// Make a schedule for exactly this machine, job and size, and time it beside the catalogue's best
+    Synthesize(synthesize::Args),
     /// Show the algorithms with their parameters and costs, and the machine presets
     List(list::Args),
     /// Print a machine as a file to edit, or as a graph
@@ -60,6 +63,7 @@ impl Command {
             Self::Compare(args) => compare::run(&args, registry),
             Self::Verify(args) => verify::run(&args, registry),
             Self::Tune(args) => tune::run(&args, registry),
+            Self::Synthesize(args) => synthesize::run(args, registry),
             Self::List(args) => list::run(&args, registry),
             Self::Machine(args) => machine::run(&args),
 

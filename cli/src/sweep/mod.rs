@@ -4,8 +4,8 @@
 mod mpi;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use gatherkit_sim::results::Record;
@@ -14,7 +14,7 @@ use gatherkit_sim::sweep::{Batch, Cluster, Point};
 use crate::output::{self, Results};
 use crate::{embed, exit, launcher};
 
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args)]
 pub(crate) struct SaveArgs {
     /// Also keep the rows in this file as they finish: CSV if it ends in .csv, otherwise JSON
     #[arg(long, short, value_name = "FILE")]
@@ -23,12 +23,25 @@ pub(crate) struct SaveArgs {
     /// Go on from the rows in FILE, by default the --output file, and keep it up to date
     #[arg(long, value_name = "FILE")]
     resume: Option<Option<PathBuf>>,
+
+    #[arg(skip)]
+    bar: Arc<OnceLock<indicatif::WeakProgressBar>>,
 }
 
 impl SaveArgs {
     fn target(&self) -> Option<&PathBuf> {
         let resumed = self.resume.as_ref().and_then(Option::as_ref);
         self.output.as_ref().or(resumed)
+    }
+
+    /// What lets a long point say on the progress bar how far it is.
+    pub(crate) fn status(&self) -> impl Fn(&str) + Send + Sync + use<> {
+        let bar = self.bar.clone();
+        move |text| {
+            if let Some(bar) = bar.get().and_then(|bar| bar.upgrade()) {
+                bar.set_message(text.to_owned());
+            }
+        }
     }
 
     /// Works out the points. One process gives `finish` the rows, and whether they are all there.
@@ -49,6 +62,7 @@ impl SaveArgs {
         );
         let signal = stop_flag()?;
         let bar = leads.then(|| output::progress(all, "simulating"));
+        bar.iter().for_each(|bar| _ = self.bar.set(bar.downgrade()));
         let progress = |done| bar.iter().for_each(|bar| bar.set_position(done as u64));
 
         let notice = |text: &str| bar.iter().for_each(|bar| bar.suspend(|| exit::warn(text)));

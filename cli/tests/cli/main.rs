@@ -14,4 +14,5 @@ mod released;
 mod schedules;
 mod studies;
 mod sweep;
+mod synthesize;
 mod tune;

@@ -5,6 +5,7 @@ use gatherkit::{Layout, Problem, Schedule};
 use super::erased::Erased;
 use super::probe::Probe;
 use super::workload::{Cursors, Workload};
+use crate::machine::bound::Bound;
 use crate::machine::noise::Detours;
 use crate::machine::{self, Machine, Spec};
 use crate::{Noise, Outcome, SimError, Time};
@@ -31,9 +32,16 @@ impl Machine {
 
     /// A time that no algorithm can beat. It is zero for a job that does not fit.
     pub fn bound(&self, problem: &Problem) -> Time {
+        self.reasoned_bound(problem).time
+    }
+
+    pub(crate) fn reasoned_bound(&self, problem: &Problem) -> Bound {
         match &self.model {
             machine::Model::Network(described) => machine::bound::bound(&described.spec, problem),
-            machine::Model::LogGops(model) => model.bound(problem),
+            machine::Model::LogGops(model) => {
+                let reason = "one rank must hear from every other, and take in their bytes";
+                Bound::new(model.bound(problem), reason)
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod allocation;
 mod arrivals;
 pub(crate) mod bound;
+pub(crate) mod capacity;
 mod costs;
 mod described;
 mod edit;

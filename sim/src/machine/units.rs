@@ -21,6 +21,11 @@ impl Pace {
         Self::ONE_BYTE_A_SECOND / self.0 as f64
     }
 
+    /// Whether it was slowed without limit, as a link that is down is.
+    pub(crate) fn is_down(self) -> bool {
+        self.0 == u64::MAX
+    }
+
     pub(crate) fn slowed(self, factor: f64) -> Self {
         Self((self.0 as f64 * factor).round() as u64)
     }

@@ -5,5 +5,6 @@ pub(crate) mod explain;
 mod fit;
 pub mod results;
 pub mod sweep;
+pub mod synthesize;
 pub mod tune;
 pub mod validate;

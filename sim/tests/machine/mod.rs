@@ -4,6 +4,7 @@ mod explain;
 mod files;
 mod grid;
 mod properties;
+mod synthesis;
 mod wires;
 
 use gatherkit::{Collective, Layout, Problem, Registry, Schedule};

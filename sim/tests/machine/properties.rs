@@ -3,7 +3,8 @@
 use gatherkit::{
     Collective, Layout, NetworkMulticast, Node, Problem, Rank, Registry, Schedule, ScheduleError,
 };
-use gatherkit_sim::{ExplainOptions, Machine, Noise, SimError, Time};
+use gatherkit_sim::synthesize::Synthesizer;
+use gatherkit_sim::{ExplainOptions, Machine, Noise, SimError, Sweep, Time};
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::RngSeed;
@@ -25,6 +26,12 @@ const TOPOLOGIES: &[&str] = &[
     "topology.kind=torus topology.dimensions=3x2x2",
     "topology.kind=torus topology.dimensions=4x3 slow_links.t0_0:t1_0=down slow_links.t1_1:t1_2=7",
     "topology.stages=4 slow_links.s1_0:s2_0=down slow_links.s1_1:s2_1=1.5",
+    "topology.kind=torus topology.dimensions=4x3 link.node.bandwidth=unlimited \
+     bus.bandwidth=unlimited link.local.bandwidth=20MB/s link.local.latency=30us",
+    "topology.stages=4 node.gpu.count=4 node.gpu.latency=2us node.gpu.bandwidth=10MB/s \
+     node.gpu.join=direct node.gpu.links=0-1x2,1-2,2-3 nic.count=4 nic.level=gpu",
+    "topology.stages=4 topology.multicast=none node.socket.count=2 node.socket.latency=3us \
+     node.socket.bandwidth=20MB/s node.gpu.count=4 node.gpu.bandwidth=30MB/s nic.count=4 nic.level=gpu",
     "loggops:S=5000",
     "loggops:o=100,g=700,G=0.5,O=1,S=500",
 ];
@@ -123,6 +130,25 @@ proptest! {
             prop_assert!(pair[0].end <= pair[1].start);
         }
         prop_assert!(why.resources().iter().all(|resource| resource.busy <= outcome.latency()));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 60,
+        rng_seed: RngSeed::Fixed(3),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn synthesis_is_right_and_never_beats_the_bound((machine, schedule) in runs()) {
+        prop_assume!(machine.max_nodes().is_some());
+        let problem = planned(schedule)?.problem().clone();
+        let sweep = Sweep::new(machine.clone(), Registry::builtin());
+        let synthesizer = Synthesizer::new(sweep).with_effort(1_500).with_budget(1);
+        let schedule = synthesizer.synthesize(&problem)?.table().schedule(&problem)?;
+        gatherkit::verify(&schedule)?;
+        prop_assert!(machine.simulate(&schedule)?.latency() >= machine.bound(&problem));
     }
 }
 

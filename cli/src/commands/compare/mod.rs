@@ -5,9 +5,10 @@ pub(super) mod table;
 use std::num::NonZeroU32;
 
 use anyhow::Result;
-use gatherkit::{Collective, Registry};
+use gatherkit::{Collective, Problem, Registry, Spec};
 use gatherkit_sim::Sweep;
 use gatherkit_sim::results::Record;
+use gatherkit_sim::sweep::{Point, Variant};
 
 use crate::args::{
     AlgorithmArgs, FormatArgs, LimitArgs, NoiseArgs, PictureArgs, ProblemArgs, RunsArgs,
@@ -24,7 +25,7 @@ pub(super) const DEFAULT_SIZES: &[u64] = &[8, 1 << 10, 64 << 10];
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    algorithms: AlgorithmArgs,
+    pub(super) algorithms: AlgorithmArgs,
     #[command(flatten)]
     schedules: ScheduleArgs,
     #[command(flatten)]
@@ -37,9 +38,9 @@ pub(crate) struct Args {
     #[command(flatten)]
     output: FormatArgs,
     #[command(flatten)]
-    save: SaveArgs,
+    pub(super) save: SaveArgs,
     #[command(flatten)]
-    problem: ProblemArgs,
+    pub(super) problem: ProblemArgs,
     #[command(flatten)]
     machine: StudyArgs,
     #[command(flatten)]
@@ -72,14 +73,59 @@ fn default_algorithms(collective: Collective) -> &'static [&'static str] {
     }
 }
 
+/// What a command with these flags works out.
+pub(super) trait Rows {
+    const COMMAND: &'static str;
+    const SIZES: &'static [u64];
+
+    /// Those of a command line that names none.
+    fn algorithms(collective: Collective) -> &'static [&'static str];
+
+    fn points(
+        &mut self,
+        variant: &Variant,
+        sweep: &Sweep,
+        asked: Vec<(Problem, Spec)>,
+    ) -> Result<Vec<Point>>;
+
+    /// Writes any files of its own.
+    fn finish(&self, _is_complete: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Comparison;
+
+impl Rows for Comparison {
+    const COMMAND: &'static str = "compare";
+    const SIZES: &'static [u64] = DEFAULT_SIZES;
+
+    fn algorithms(collective: Collective) -> &'static [&'static str] {
+        default_algorithms(collective)
+    }
+
+    fn points(
+        &mut self,
+        variant: &Variant,
+        sweep: &Sweep,
+        asked: Vec<(Problem, Spec)>,
+    ) -> Result<Vec<Point>> {
+        Ok(variant.points(sweep, asked)?)
+    }
+}
+
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
+    run_rows(args, registry, &mut Comparison)
+}
+
+pub(super) fn run_rows<R: Rows>(args: &Args, registry: &Registry, work: &mut R) -> Result<()> {
     let (registry, study) = (args.tuning.apply(registry)?, args.machine.study());
     let variants = crate::args::variants(&study)?;
     let machines = Vec::from_iter(variants.iter().map(|variant| variant.machine()));
     let files = &args.schedules;
     let registry = files.apply(registry, &args.algorithms)?;
-    let algorithms = files.resolve(&args.algorithms, &registry, default_algorithms)?;
-    let problems = files.points_on(&args.problem, &machines, &algorithms, DEFAULT_SIZES)?;
+    let algorithms = files.resolve(&args.algorithms, &registry, R::algorithms)?;
+    let problems = files.points_on(&args.problem, &machines, &algorithms, R::SIZES)?;
     let (seed, runs) = (args.problem.seed, args.runs.count(&args.noise)?);
 
     let mut points = Vec::new();
@@ -92,13 +138,13 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         if let Some(noise) = &args.noise.noise {
             sweep = sweep.with_noise(noise.clone(), seed, runs);
         }
-        let own = variant.points(&sweep, problems)?.into_iter();
+        let own = work.points(variant, &sweep, problems)?.into_iter();
         points.extend(own.map(|point| point.with_field("seed", seed)));
     }
     let (first, varied) = (args.machine.first(), study.varied(&variants));
     args.pictures
         .check(&Vec::from_iter(varied.keys().cloned()))?;
-    let mut header = Results::of("compare", Vec::new()).with("machine", first.json(machines[0]));
+    let mut header = Results::of(R::COMMAND, Vec::new()).with("machine", first.json(machines[0]));
     if args.machine.machine.len() > 1 {
         let each = machines
             .iter()
@@ -129,14 +175,14 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
             changes.join(", ")
         )
     };
-    args.save.run(header, points, |results, _| {
+    args.save.run(header, points, |results, is_complete| {
         let (rows, uneven) = (&results.0.rows, args.problem.has_counts());
         let tables = table::Tables {
             rows,
             machine: &machine,
             uneven,
         };
-        let drawn = args.pictures.draw(&results.0);
+        let drawn = work.finish(is_complete).and(args.pictures.draw(&results.0));
         drawn.and(match args.output.format {
             Format::Latex => output::print(&tables.to(Markup::Latex)),
             Format::Markdown => output::print(&tables.to(Markup::Markdown)),
@@ -158,6 +204,11 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
 }
 
 impl Args {
+    /// Whether the command line says what to run.
+    pub(super) fn names_any(&self) -> bool {
+        !self.algorithms.algorithms.is_empty() || self.schedules.names_any()
+    }
+
     fn is_the_papers_setting(&self) -> bool {
         let Self {
             machine,

@@ -87,6 +87,8 @@ impl Summary<'_> {
             .with("latency_us", self.latency().as_us())
             .with("latency_ps", self.latency().as_ps())
             .with("bound_us", why.bound().as_us())
+            .with("bound_reason", why.bound_reason())
+            .with("bound_cut", why.bound_cut())
             .with("over_bound", self.over_bound())
             .with("messages", why.outcome().messages())
             .with("critical_ranks", Vec::from_iter(why.critical_ranks().iter().map(|rank| rank.get())))
@@ -131,6 +133,7 @@ impl Summary<'_> {
                     distance.unwrap_or_default()
                 ),
             ),
+            ("why", why.bound_reason().to_owned()),
             ("messages", grouped(why.outcome().messages())),
             (
                 "unexpected messages",

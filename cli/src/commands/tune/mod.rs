@@ -1,5 +1,6 @@
 //! `gatherkit tune`.
 
+mod synthesized;
 mod table;
 
 use std::path::PathBuf;
@@ -7,9 +8,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gatherkit::{Collective, Registry, Spec};
 use gatherkit_sim::results::{Document, Record};
+use gatherkit_sim::synthesize::Synthesizer;
 use gatherkit_sim::tune::{self, Library, Tuner};
 use gatherkit_sim::{Row, Sweep};
 
+use self::synthesized::Synthesized;
 use crate::args::{
     AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, NoiseArgs, ProblemArgs, RunsArgs, count,
 };
@@ -70,6 +73,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = Tuner::DEFAULT_BUDGET, value_parser = count)]
     budget: u64,
 
+    /// Make a synthesized schedule one more candidate. With --table, winners are saved beside it
+    #[arg(long, conflicts_with_all = ["export", "measured"])]
+    synthesize: bool,
+
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
@@ -93,6 +100,7 @@ struct Outputs<'a> {
     source: String,
     /// The text of `--base`.
     base: String,
+    synthesized: Synthesized,
 }
 
 pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
@@ -102,6 +110,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
             args,
             source: "measured".to_owned(),
             base,
+            synthesized: Synthesized::default(),
         });
     }
 
@@ -128,7 +137,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         source += &format!(" with noise {noise}");
     }
 
-    let mut points = Vec::new();
+    let (mut points, mut synthesized) = (Vec::new(), Synthesized::default());
     for (problem, _) in
         args.problem
             .points(&machine, &collectives, super::compare::DEFAULT_SIZES)?
@@ -139,6 +148,11 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         let mut tuner = Tuner::new(sweep.clone())
             .with_budget(args.budget)
             .with_algorithms(own.map(|(_, spec)| spec.clone()));
+        if args.synthesize {
+            let synthesizer = Synthesizer::new(sweep.clone()).with_seed(args.problem.seed);
+            let synthesizer = synthesizer.with_progress(args.save.status());
+            tuner = tuner.with_synthesizer(synthesized.enter(synthesizer, &problem));
+        }
         if let Some(library) = args.library() {
             tuner = tuner.with_library(library);
         }
@@ -148,7 +162,12 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
                 .with_field("seed", args.problem.seed),
         );
     }
-    let outputs = Outputs { args, source, base };
+    let outputs = Outputs {
+        args,
+        source,
+        base,
+        synthesized,
+    };
     let header = Results::of("tune", Vec::new()).with("machine", args.machine.json(&machine));
     args.save.run(header, points, |results, complete| {
         outputs.finish(results, complete)
@@ -230,11 +249,8 @@ impl Outputs<'_> {
             return self.args.export.map_or_else(print, |_| Ok(()));
         }
         let rules = tune::table(&self.source, winners)?;
-        let written = self
-            .args
-            .table
-            .as_ref()
-            .map_or(Ok(()), |path| output::write_file(path, rules.to_toml()));
+        let write = |path: &PathBuf| self.synthesized.write_table(path, &self.source, winners);
+        let written = self.args.table.as_ref().map_or(Ok(()), write);
         written.and(match self.args.export {
             None => print(),
             Some(Export::Openmpi) => {

@@ -1,18 +1,46 @@
 //! A time that no algorithm can beat on the network model.
 //!
-//! Each argument here looks at one node that has to end up with every block, and holds for any
-//! schedule, with or without multicast, noise or faults. The bound is the best of them.
+//! Each argument holds for any schedule, with or without multicast, noise or faults, and the bound
+//! is the best of them. Those here look at one node that has to end up with every block, and those
+//! in `paths` at the whole graph.
 
+mod flow;
 mod loggops;
+mod paths;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use gatherkit::{Collective, Problem};
 
 use crate::Time;
-use crate::machine::topology::Fabric;
+use crate::machine::capacity::Capacities;
+use crate::machine::topology::{Routing, Shape};
 use crate::machine::units::Pace;
 use crate::machine::{Protocol, Spec};
+
+/// In a larger job only the likeliest receivers are looked into, and nodes that are alike are one.
+const NODES_IN_FULL: usize = 64;
+/// The arcs that the search for a cut may look at in a regular network, and in any other.
+const CUT_BUDGETS: [u64; 2] = [1 << 20, 1 << 25];
+/// The same for the longest distance in an irregular one.
+const DISTANCE_BUDGET: usize = 1 << 17;
+
+/// A time, and why no schedule beats it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Bound {
+    pub(crate) time: Time,
+    pub(crate) reason: String,
+    /// The links of the cut, where one decides.
+    pub(crate) cut: Vec<String>,
+}
+
+impl Bound {
+    pub(crate) fn new(time: Time, reason: impl Into<String>) -> Self {
+        let (reason, cut) = (reason.into(), Vec::new());
+        Self { time, reason, cut }
+    }
+}
 
 /// The least that a message costs, whatever its size.
 #[derive(Clone, Copy)]
@@ -34,66 +62,130 @@ impl Least {
 struct Job<'a> {
     spec: &'a Spec,
     problem: &'a Problem,
-    placement: Vec<u32>,
+    placement: &'a [u32],
     /// The bytes that start on each node.
     held: Vec<u64>,
-    fabric: Fabric,
+    graph: &'a Capacities<'a>,
+    /// The tail and the latency of each working arc into each vertex.
+    into: Vec<Vec<(u32, f64)>>,
     remote: Least,
 }
 
-pub(crate) fn bound(spec: &Spec, problem: &Problem) -> Time {
+pub(crate) fn bound(spec: &Spec, problem: &Problem) -> Bound {
     let layout = problem.layout();
     let Ok(placement) = spec.place(layout) else {
-        return Time::ZERO;
+        return Bound::default();
     };
+    let spec = &*spec.around(&placement);
     let on_node = |node| layout.ranks_on(node).iter().map(|&r| problem.count(r));
-    let last = placement.iter().copied().max().unwrap_or(0);
-    let job = Job {
-        spec,
-        problem,
-        held: (0..placement.len()).map(|n| on_node(n).sum()).collect(),
-        placement,
-        fabric: Fabric::new(&spec.topology, last),
-        remote: Least::of(&spec.remote),
-    };
+    let held: Vec<u64> = (0..placement.len()).map(|n| on_node(n).sum()).collect();
 
     // Any receivers would do. These are the likeliest to be the slowest.
     let mut receivers = vec![layout.node_index(problem.root())];
-    let nodes = 0..job.held.len();
-    let mut best = Time::ZERO;
-    if problem.collective() == Collective::Allgather {
-        let missing = |&node: &usize| job.through(node, problem.total_bytes() - job.held[node]);
+    let nodes = 0..held.len();
+    let is_allgather = problem.collective() == Collective::Allgather;
+    if is_allgather {
+        let missing =
+            |&node: &usize| through(spec, placement[node], problem.total_bytes() - held[node]);
         receivers.push(nodes.end - 1);
         receivers.extend(nodes.clone().max_by_key(missing));
         receivers.extend(nodes.clone().max_by_key(|&n| layout.ranks_on(n).len()));
         receivers.sort_unstable();
         receivers.dedup();
-        best = nodes.map(|n| job.outflow(n)).max().unwrap_or_default();
     }
-    let each = receivers.iter().map(|&node| {
-        let flows = job.inflow(node).max(job.delivery(node));
-        flows.max(job.combining(node))
-    });
-    each.fold(best, Time::max)
+
+    // A fat tree's parallel links are alike, so pooling them keeps its tightest cut.
+    let mut pooled = Cow::Borrowed(spec);
+    let is_sound = spec.topology.faults.is_sound_between_switches();
+    if matches!(spec.topology.shape, Shape::FatTree(_))
+        && spec.topology.routing == Routing::Static
+        && is_sound
+    {
+        pooled.to_mut().topology.routing = Routing::Spray;
+    }
+    let in_full = |node| nodes.end <= NODES_IN_FULL || receivers.contains(&node);
+    let graph = Capacities::new(&pooled, (layout, &placement), in_full);
+    let job = Job {
+        spec,
+        problem,
+        held,
+        placement: &placement,
+        graph: &graph,
+        into: paths::arcs_into(&graph),
+        remote: Least::of(&spec.remote),
+    };
+    let is_irregular = !is_sound || matches!(spec.topology.shape, Shape::Graph(_));
+    let sweeps = if is_irregular {
+        DISTANCE_BUDGET / graph.arcs.len()
+    } else {
+        0
+    };
+    let cut = job.cut(CUT_BUDGETS[usize::from(is_irregular)]);
+    let mut bounds = Vec::from_iter(cut.into_iter().chain(job.distance(sweeps.max(2))));
+
+    let mut add = |time, node: usize, reason: &str| {
+        bounds.push(Bound::new(time, format!("n{} {reason}", placement[node])));
+    };
+    if let Some(node) = nodes
+        .filter(|_| is_allgather)
+        .max_by_key(|&n| job.outflow(n))
+    {
+        add(
+            job.outflow(node),
+            node,
+            "must send its own blocks over its bus and links",
+        );
+    }
+    for &node in &receivers {
+        add(
+            job.inflow(node),
+            node,
+            "must take in the other nodes' blocks: the cut is its bus and links",
+        );
+        add(
+            job.delivery(node),
+            node,
+            "must fill its outputs, by its CPUs or over its bus",
+        );
+        add(
+            job.combining(node),
+            node,
+            "must hear from every rank, and each message takes its time",
+        );
+    }
+    // The first of equals is the one that says most.
+    let best = bounds.into_iter().rev().max_by_key(|bound| bound.time);
+    let mut best = best
+        .filter(|bound| bound.time > Time::ZERO)
+        .unwrap_or_else(|| Bound::new(Time::ZERO, "nothing has to take time"));
+    best.time += spec.call_overhead;
+    best
+}
+
+/// The time for `bytes` to cross a machine node's bus and its links in one direction.
+fn through(spec: &Spec, node: u32, bytes: u64) -> Time {
+    let links = spec.topology.node_pace(node).time(bytes) / spec.nic.count.into();
+    links.max(spec.bus.pace.time(bytes))
 }
 
 impl Job<'_> {
-    /// The time for `bytes` to cross a node's bus and its links in one direction.
     fn through(&self, node: usize, bytes: u64) -> Time {
-        let link = self.spec.topology.node_pace(self.placement[node]);
-        let links = link.time(bytes) / self.spec.nic.count.into();
-        links.max(self.spec.bus.pace.time(bytes))
+        through(self.spec, self.placement[node], bytes)
     }
 
     /// A block cannot start to enter the node before it has come the distance from its own.
     fn inflow(&self, node: usize) -> Time {
-        let shape = &self.spec.topology.shape;
-        let switches: Vec<u32> = self.placement.iter().map(|&n| shape.switch_of(n)).collect();
-        let latencies = self.fabric.least_latencies(switches[node], &switches);
+        let (graph, layout) = (self.graph, self.problem.layout());
+        let ways = self.ways(graph.entrances(node));
         let mut by_latency = BTreeMap::new();
         for (other, &bytes) in self.held.iter().enumerate() {
             if other != node && bytes > 0 {
-                *by_latency.entry(latencies[other]).or_insert(0) += bytes;
+                let homes = layout
+                    .ranks_on(other)
+                    .iter()
+                    .map(|rank| graph.homes[rank.index()]);
+                let latency = homes.map(|home| ways[home as usize]).min();
+                *by_latency.entry(latency.unwrap_or_default()).or_insert(0) += bytes;
             }
         }
         let mut farther = 0;
@@ -110,7 +202,7 @@ impl Job<'_> {
         if self.held.len() == 1 || self.held[node] == 0 {
             return Time::ZERO;
         }
-        let mut busy = self.fabric.nearest() + self.through(node, self.held[node]);
+        let mut busy = self.graph.fabric.nearest() + self.through(node, self.held[node]);
         if !self.spec.bus.duplex {
             busy = busy.max(self.spec.bus.pace.time(self.problem.total_bytes()));
         }
@@ -144,7 +236,7 @@ impl Job<'_> {
         let (layout, remote, nic) = (self.problem.layout(), self.remote, self.spec.nic);
         let others = (self.held.iter().enumerate()).filter(|&(n, &bytes)| n != node && bytes > 0);
         let nodes = 1 + others.count() as u64;
-        let message = remote.send + self.fabric.nearest() + remote.recv;
+        let message = remote.send + self.graph.fabric.nearest() + remote.recv;
         let cpus = (0..self.held.len()).map(|n| layout.ranks_on(n).len());
         let cpus = cpus.max().unwrap_or(1) as u64;
         let by_nics = fan_in(nodes, message, nic.gap, nic.count.into());

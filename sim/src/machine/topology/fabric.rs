@@ -176,21 +176,6 @@ impl Fabric {
         latency
     }
 
-    /// The least latency, by any path, from `from` to each of `others`.
-    pub(crate) fn least_latencies(&self, from: u32, others: &[u32]) -> Vec<Time> {
-        match &self.router {
-            Router::Tree(tree) => others.iter().map(|&to| tree.latency(from, to)).collect(),
-            Router::Hubs(hubs) => others
-                .iter()
-                .map(|&to| self.nearest + hubs.latency(from, to))
-                .collect(),
-            Router::Mesh(mesh) => {
-                let least = mesh.least_latencies(from, others);
-                least.map(|latency| self.nearest + latency).collect()
-            }
-        }
-    }
-
     /// The switch that replicates multicasts among the nodes of these switches.
     pub(crate) fn multicast_root(&mut self, switches: &[u32]) -> u32 {
         match (&self.router, &mut self.detours) {
@@ -215,7 +200,7 @@ impl Fabric {
         }
     }
 
-    pub(super) fn switch_name(&self, switch: u32) -> String {
+    pub(crate) fn switch_name(&self, switch: u32) -> String {
         match &self.router {
             Router::Tree(tree) => tree.name(switch),
             Router::Mesh(mesh) => mesh.name(switch).to_owned(),

@@ -26,6 +26,10 @@ pub(crate) struct Faults {
 }
 
 impl Faults {
+    pub(crate) fn is_sound_between_switches(&self) -> bool {
+        self.links.is_empty()
+    }
+
     pub(super) fn add_node(&mut self, node: u32, nic: Option<u32>, factor: f64) {
         self.nodes.entry(node).or_default().push((nic, factor));
     }

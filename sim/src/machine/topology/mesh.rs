@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use petgraph::algo::dijkstra;
 use petgraph::graph::{NodeIndex, UnGraph};
 use petgraph::visit::EdgeRef;
 
 use super::wiring::Choice;
 use super::wiring::{Class, Link, Wiring};
 use super::{Cable, Dragonfly, EdgeList, Shape, Topology};
-use crate::Time;
 
 /// Named switches, and each link's cable and level.
 type Switches = UnGraph<String, (Cable, &'static str)>;
@@ -64,11 +62,7 @@ impl Mesh {
             }
         }
         wiring.first.push(wiring.links.len() as u32);
-        let mut mesh = Self { graph, distances };
-        for (cable, _) in mesh.graph.edge_weights_mut() {
-            *cable = topology.hop(*cable);
-        }
-        (mesh, wiring)
+        (Self { graph, distances }, wiring)
     }
 
     /// Lists the links that lead nearer to `goal`, and returns the place of the usual one.
@@ -98,11 +92,6 @@ impl Mesh {
                 0
             }
         }
-    }
-
-    pub(super) fn least_latencies(&self, from: u32, others: &[u32]) -> impl Iterator<Item = Time> {
-        let least = dijkstra(&self.graph, from.into(), None, |e| e.weight().0.latency);
-        others.iter().map(move |&to| least[&NodeIndex::from(to)])
     }
 
     pub(super) fn name(&self, switch: u32) -> &str {

@@ -5,6 +5,7 @@ mod tracer;
 
 use gatherkit::Rank;
 
+use crate::machine::bound::Bound;
 use crate::{Activity, Cause, Noise, Outcome, ResourceKind, Time};
 
 /// What [`Machine::explain`](crate::Machine::explain) is to record.
@@ -124,7 +125,7 @@ pub struct MessageTrace {
 #[derive(Clone, Debug)]
 pub struct Explanation {
     outcome: Outcome,
-    bound: Time,
+    bound: Bound,
     critical_path: Vec<(Cause, Time)>,
     critical_segments: Vec<Segment>,
     critical_ranks: Vec<Rank>,
@@ -150,7 +151,17 @@ impl Explanation {
 
     /// A time that no algorithm can beat.
     pub fn bound(&self) -> Time {
-        self.bound
+        self.bound.time
+    }
+
+    /// Why no algorithm can beat the [bound](Self::bound), in words.
+    pub fn bound_reason(&self) -> &str {
+        &self.bound.reason
+    }
+
+    /// The links that all cross the cut in one direction, if a cut of links decides the bound.
+    pub fn bound_cut(&self) -> &[String] {
+        &self.bound.cut
     }
 
     /// Every cause, with its part of the chain of events that ended last. They sum to the latency.

@@ -292,7 +292,7 @@ impl Machine {
         let chosen = problem.all_ranks().filter(|r| tracer.chosen[r.index()]);
         Ok(Explanation {
             outcome,
-            bound: self.bound(problem),
+            bound: self.reasoned_bound(problem),
             critical_path: tracer.critical.causes(),
             critical_segments: tracer.critical.segments(),
             ranks: chosen.collect(),

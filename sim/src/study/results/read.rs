@@ -9,7 +9,7 @@ use super::record::whole;
 use super::{Document, FORMAT, Record, is_csv, table};
 
 /// The commands whose rows are latencies.
-const COMMANDS: [&str; 4] = ["compare", "tune", "bench", "validate"];
+const COMMANDS: [&str; 5] = ["compare", "synthesize", "tune", "bench", "validate"];
 
 /// Why some JSON is not results.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,7 @@ pub enum ReadError {
     #[error("the results have format {0}, and this version of gatherkit reads format {FORMAT}")]
     Format(u64),
     #[error(
-        "these are results of `{0}`: only compare, tune, bench and validate give latencies by size"
+        "these are results of `{0}`: only compare, synthesize, tune, bench and validate give latencies by size"
     )]
     Command(String),
     #[error("row {0}: {1}")]

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 
 pub use batch::{Batch, BatchError, Cluster, Ending};
 pub use point::Point;
+pub(crate) use point::Searcher;
 pub use row::{Gain, Row, Spread};
 pub use study::{Study, StudyError, Variant, Vary};
 
@@ -38,6 +39,8 @@ pub enum SweepError {
     Schedule(#[from] ScheduleError),
     #[error(transparent)]
     Machine(#[from] SimError),
+    #[error("a table of transfers is wrong: {0}")]
+    Table(#[from] gatherkit::schedule::TableError),
     #[error(
         "`{algorithm}` on {} ranks takes about {} messages, and the limit is {}: raise it with --max-messages",
         grouped(*ranks), grouped(*messages), grouped(*limit)
@@ -70,7 +73,7 @@ impl SweepError {
     pub fn is_usage(&self) -> bool {
         match self {
             Self::Simulation { cause, .. } => cause.is_usage(),
-            other => !matches!(other, Self::WrongWinner { .. }),
+            other => !matches!(other, Self::WrongWinner { .. } | Self::Table(_)),
         }
     }
 

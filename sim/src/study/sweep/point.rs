@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::hash::Hasher;
 use std::sync::Arc;
 
@@ -13,12 +13,17 @@ use serde_json::{Map, Value, json};
 
 use super::{Sweep, SweepError};
 use crate::results::Record;
-use crate::tune::Tuner;
 
 /// A plan takes memory by the rank, so points are planned ahead only up to this many in all.
 const PLANNED_RANKS: usize = 1 << 23;
 
-/// One row of a [`Batch`](super::Batch), from [`Sweep::points`] or [`Tuner::point`].
+/// What finds the row of a problem by trying many schedules.
+pub(crate) trait Searcher: Debug + Send + Sync {
+    fn record(&self, problem: &Problem) -> Result<Record, SweepError>;
+}
+
+/// One row of a [`Batch`](super::Batch), from [`Sweep::points`] or a search such as
+/// [`Tuner::point`](crate::tune::Tuner::point).
 #[derive(Clone, Debug)]
 pub struct Point {
     /// A digest of everything that decides the row. It stands in each row, so that a CSV file can
@@ -27,8 +32,8 @@ pub struct Point {
     sweep: Arc<Sweep>,
     problem: Problem,
     algorithm: Spec,
-    /// If there is one, it searches, and `algorithm` only stands for the size of its work.
-    tuner: Option<Box<Tuner>>,
+    /// If there is one, `algorithm` only stands for the size of its work.
+    searcher: Option<Arc<dyn Searcher>>,
     fields: Map<String, Value>,
 }
 
@@ -54,7 +59,7 @@ impl Sweep {
             sweep: sweep.clone(),
             problem,
             algorithm: spec,
-            tuner: None,
+            searcher: None,
             fields: Map::new(),
         };
         Vec::from_iter(points).into_par_iter().map(point).collect()
@@ -75,13 +80,18 @@ impl Sweep {
 
 impl Point {
     /// `search` is all that decides the row but the sweep and the problem.
-    pub(crate) fn tuning(tuner: &Tuner, sweep: &Sweep, search: &str, problem: Problem) -> Self {
+    pub(crate) fn searching(
+        searcher: impl Searcher + 'static,
+        sweep: &Sweep,
+        search: &str,
+        problem: Problem,
+    ) -> Self {
         Self {
             key: digest([&sweep.digest(), search, &problem_digest(&problem)]),
             sweep: Arc::new(sweep.clone()),
             problem,
             algorithm: Spec::new("auto"),
-            tuner: Some(Box::new(tuner.clone())),
+            searcher: Some(Arc::new(searcher)),
             fields: Map::new(),
         }
     }
@@ -151,7 +161,7 @@ pub(super) fn tasks(
 impl Task {
     /// Any measure of its work.
     fn cost(&self) -> u64 {
-        match (&self.plan, &self.point.tuner) {
+        match (&self.plan, &self.point.searcher) {
             (Some(Ok(_)), Some(_)) => self.point.problem.total_bytes(),
             (Some(Ok((_, messages))), None) => *messages,
             _ => u64::MAX,
@@ -161,7 +171,10 @@ impl Task {
     /// The schedule that it will time, and its messages.
     pub(super) fn planned(&self) -> Option<(&Schedule, u64)> {
         let (schedule, messages) = self.plan.as_ref()?.as_ref().ok()?;
-        self.point.tuner.is_none().then_some((schedule, *messages))
+        self.point
+            .searcher
+            .is_none()
+            .then_some((schedule, *messages))
     }
 
     /// Whether the two would be the same simulation, as a selector and its choice are.
@@ -184,13 +197,13 @@ impl Task {
             sweep,
             problem,
             algorithm,
-            tuner,
+            searcher,
             ..
         } = &*self.point;
         let plan = self.plan.unwrap_or_else(|| sweep.plan(problem, algorithm));
-        match (plan, tuner) {
+        match (plan, searcher) {
             (Err(error), _) if error.not_applicable().is_none() => Err(error),
-            (_, Some(tuner)) => tuner.record(problem),
+            (_, Some(searcher)) => searcher.record(problem),
             (plan, None) => sweep.record(problem, algorithm, plan),
         }
     }

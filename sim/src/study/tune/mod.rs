@@ -28,7 +28,8 @@ pub use library::{
 pub use rules::{fastest, table};
 
 use crate::results::Record;
-use crate::sweep::Point;
+use crate::sweep::{Point, Searcher};
+use crate::synthesize::Synthesizer;
 use crate::{Gain, Row, Sweep, SweepError, Time};
 use search::Search;
 
@@ -45,6 +46,7 @@ pub struct Tuner {
     budget: u64,
     library: Option<Library>,
     algorithms: Vec<Spec>,
+    synthesizer: Option<Synthesizer>,
 }
 
 impl Tuner {
@@ -58,6 +60,7 @@ impl Tuner {
             budget: Self::DEFAULT_BUDGET,
             library: None,
             algorithms: Vec::new(),
+            synthesizer: None,
         }
     }
 
@@ -83,6 +86,14 @@ impl Tuner {
         self
     }
 
+    /// Makes a schedule of `synthesizer`'s one more candidate, where the problem is within its
+    /// limits. Its [keeper](Synthesizer::with_keeper) is shown those that win.
+    #[must_use]
+    pub fn with_synthesizer(mut self, synthesizer: Synthesizer) -> Self {
+        self.synthesizer = Some(synthesizer);
+        self
+    }
+
     /// The fastest choice for `problem`, verified, with its [`Gain`] over the defaults.
     pub fn tune(&self, problem: &Problem) -> Result<Row, SweepError> {
         self.record(problem).map(Row::of)
@@ -96,10 +107,13 @@ impl Tuner {
             self.library,
             &self.algorithms,
         );
-        Point::tuning(self, &self.sweep, &format!("{search:?}"), problem)
+        let more = self.synthesizer.iter().map(|it| format!("{it:?}"));
+        let search = format!("{search:?}{}", String::from_iter(more));
+        Point::searching(self.clone(), &self.sweep, &search, problem)
     }
 
-    pub(crate) fn record(&self, problem: &Problem) -> Result<Record, SweepError> {
+    /// The best of the algorithms.
+    fn search(&self, problem: &Problem) -> Result<Record, SweepError> {
         self.sweep.machine.check(problem.layout())?;
         let mut search = Search::new(&self.sweep, problem, self.budget);
         let defaults = search.time_in_full(["auto", "openmpi", "mpich"])?;
@@ -164,5 +178,25 @@ impl Tuner {
             }
         }
         Ok(starts)
+    }
+}
+
+impl Searcher for Tuner {
+    fn record(&self, problem: &Problem) -> Result<Record, SweepError> {
+        let best = self.search(problem)?;
+        let time = |row: &Record| row.latency_us().unwrap_or(f64::INFINITY);
+        let has_room = time(&best) > 1.01 * best.time("bound_us").unwrap_or(0.0);
+        let synthesizer = self.synthesizer.as_ref();
+        let Some(synthesizer) = synthesizer.filter(|it| has_room && it.check(problem).is_ok())
+        else {
+            return Ok(best);
+        };
+        let made = synthesizer.plan(problem)?;
+        let candidates = best.count("candidates").unwrap_or(0) + 1;
+        let best = match time(made.record()) < time(&best) {
+            true => synthesizer.keep(made).with_all(Row::of(best).gain),
+            false => best,
+        };
+        Ok(best.with("candidates", candidates))
     }
 }
