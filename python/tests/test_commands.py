@@ -45,6 +45,7 @@ LINE = "--collective allgather --nodes 4 --ranks-per-node 2"
         ("verify", {"sizes": 8}, "--sizes 8"),
         ("explain", {"algorithm": "ring"}, "--algorithm ring"),
         ("tune", {"sizes": 8, "budget": 2000}, "--sizes 8 --budget 2000"),
+        ("synthesize", {"sizes": "4k"}, "--sizes 4k"),
     ],
 )
 def test_rows_equal_the_commands(
@@ -74,7 +75,7 @@ def test_a_machine_is_calibrated_and_validated(command: Command) -> None:
 
 
 def test_every_function_has_a_command_with_its_keywords() -> None:
-    for name in ["compare", "verify", "explain", "tune", "export", "validate"]:
+    for name in ["compare", "verify", "explain", "tune", "synthesize", "export", "validate"]:
         function = getattr(gk, name)
         for keyword in inspect.signature(function).parameters.keys() - {
             "files",

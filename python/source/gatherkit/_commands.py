@@ -129,6 +129,23 @@ def tune(
 
 
 @command
+def synthesize(
+    *,
+    collective: Collective | None = None,
+    sizes: Numbers | None = None,
+    nodes: Numbers | None = None,
+    ranks_per_node: int | None = None,
+    machine: File | Machine | None = None,
+    set: Settings | None = None,
+    save: File | None = None,
+    progress: Progress = None,
+    **flags: object,
+) -> Results:
+    """Makes a schedule for the machine and the job. `save` keeps it, for `schedule`."""
+    return run_with("synthesize", locals())
+
+
+@command
 def export(
     *,
     to: Literal["json", "msccl", "goal"],
