@@ -7,6 +7,7 @@ mod study;
 pub use engine::causes::{Activity, Cause, ResourceKind};
 pub use engine::goal;
 pub use engine::outcome::Outcome;
+pub use machine::import;
 pub use machine::loggops::{LogGops, LogGopsError};
 pub use machine::noise::{Noise, NoiseError};
 pub use machine::time::Time;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gatherkit::text::{format_size, read_file};
 use gatherkit::{Layout, Registry, Spec};
-use gatherkit_sim::LogGops;
 use gatherkit_sim::calibrate::{Calibration, Calibrator, Residuals, Scope, Setup, TopologyKind};
+use gatherkit_sim::{LogGops, Machine};
 use serde_json::json;
 
 use crate::args::{machine_json, setting};
@@ -15,7 +15,7 @@ use crate::output::{self, Format, Results};
 
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// Output of osu_latency, osu_bw, osu_gather, osu_allgather, IMB-MPI1 or `gatherkit bench`,
+    /// Output of osu_latency, osu_bw, osu_gather, osu_allgather, IMB-MPI1, nccl-tests or `gatherkit bench`,
     /// alone or in a job's log; or a table of measured collectives, as `validate` takes
     #[arg(value_name = "FILE", required_unless_present = "inside_node")]
     files: Vec<PathBuf>,
@@ -40,9 +40,10 @@ pub(crate) struct Args {
     #[arg(long, default_value = "openmpi")]
     algorithm: Spec,
 
-    /// Fit LogGOPS in place of a network; values given here, as in loggops:o=300, are left alone
-    #[arg(long, value_name = "loggops", value_parser = loggops, conflicts_with_all = ["topology", "nodes"])]
-    machine: Option<Stated>,
+    /// Start from this machine file or preset, and keep its network, hosts and nodes; or fit
+    /// loggops, where values given as in loggops:o=300 are left alone
+    #[arg(long, conflicts_with_all = ["topology", "nodes"])]
+    machine: Option<String>,
 
     /// The network of the machine
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
@@ -59,16 +60,6 @@ pub(crate) struct Args {
     /// The machine file (table), the residual of every size (csv), or both (json)
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-}
-
-/// Parameters of LogGOPS, with their values as typed.
-#[derive(Clone, Debug)]
-struct Stated(Vec<(String, String)>);
-
-fn loggops(text: &str) -> Result<Stated> {
-    text.parse::<LogGops>()?;
-    let list = text.split_once(':').map_or("", |parts| parts.1).split(',');
-    Ok(Stated(list.filter_map(|item| setting(item).ok()).collect()))
 }
 
 fn count(least: i64) -> clap::builder::RangedI64ValueParser<u32> {
@@ -104,10 +95,20 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     if let Some(nodes) = args.nodes {
         calibrator = calibrator.with_nodes(nodes as usize);
     }
-    if args.machine.is_some() {
-        calibrator = calibrator.with_loggops();
+    let mut settings = Vec::new();
+    if let Some(name) = &args.machine {
+        calibrator = calibrator.with_start(Machine::load(name)?);
+        let stated = name
+            .split_once(':')
+            .filter(|_| name.parse::<LogGops>().is_ok());
+        settings.extend(
+            stated
+                .iter()
+                .flat_map(|it| it.1.split(','))
+                .filter_map(|it| setting(it).ok()),
+        );
     }
-    for (key, value) in args.machine.iter().flat_map(|it| &it.0).chain(&args.set) {
+    for (key, value) in settings.iter().chain(&args.set) {
         calibrator = calibrator.with_setting(key, value);
     }
     let scope = match args.measured {

@@ -91,7 +91,7 @@ impl Editor {
     }
 
     /// Sets a value, or removes the key if the value is empty.
-    pub(super) fn set(&mut self, key: &str, value: &str) -> Read<()> {
+    pub(super) fn set(&mut self, key: &str, value: &str, note: &str) -> Read<()> {
         if value.trim().is_empty() {
             let absent = || MachineError::new(format!("there is no `{key}` to remove"));
             return self.remove(key)?.map(drop).ok_or_else(absent);
@@ -101,7 +101,7 @@ impl Editor {
         // The old mark of provenance no longer holds. An inline table has no room for a new one.
         let (outer, parent) = self.locate(key.rsplit_once('.').map_or("", |parts| parts.0))?;
         if !outer.get(&parent).is_some_and(Item::is_inline_table) {
-            value.decor_mut().set_suffix("  # set");
+            value.decor_mut().set_suffix(format!("  # {note}"));
         }
         let (table, name) = self.locate(key)?;
         let item = Item::Value(value);

@@ -9,6 +9,7 @@ mod described;
 mod edit;
 mod error;
 mod hosts;
+pub mod import;
 pub(crate) mod inside;
 pub(crate) mod loggops;
 mod measured;
@@ -21,6 +22,7 @@ mod spec;
 mod surroundings;
 pub(crate) mod time;
 pub(crate) mod topology;
+pub(crate) mod typical;
 pub(crate) mod units;
 
 use std::fmt::{Display, Write};
@@ -38,7 +40,7 @@ use self::edit::{Editor, tidy};
 pub use self::error::{MachineError, SimError};
 use self::loggops::LogGops;
 pub(crate) use self::measured::{Barrier, Timing};
-use self::section::canonical;
+pub(crate) use self::section::canonical;
 pub(crate) use self::spec::{Mode, Packets, Protocol, Spec};
 
 /// The names of the presets, and their files in the same order.
@@ -280,6 +282,15 @@ impl Machine {
         Ok(Self { model })
     }
 
+    /// The same with these values, which are marked as assumed.
+    pub(crate) fn assuming(&self, values: &[(String, String)]) -> Result<Self, MachineError> {
+        let mut editor = Editor::new(&self.to_toml())?;
+        for (key, value) in values {
+            editor.set(key, value, "assumed")?;
+        }
+        Self::described(&editor.text()).map_err(MachineError::without_line)
+    }
+
     /// The same for a job that is given these distinct nodes of it. Its file does not show them.
     pub(crate) fn granting(&self, nodes: &[u32]) -> Self {
         let mut machine = self.clone();
@@ -321,7 +332,7 @@ impl Machine {
             }
         }
         for (key, value) in settings {
-            editor.set(key, value)?;
+            editor.set(key, value, "set")?;
         }
         editor.inline_edges(Path::new(""))?;
         *self = Self::described(&editor.text()).map_err(MachineError::without_line)?;

@@ -14,7 +14,7 @@ use super::units::{Pace, Unit};
 pub(super) type Read<T> = Result<T, MachineError>;
 
 /// Keys match in any letter case, with `-` or `_`.
-pub(super) fn canonical(key: &str) -> String {
+pub(crate) fn canonical(key: &str) -> String {
     key.trim().to_lowercase().replace('-', "_")
 }
 

@@ -9,7 +9,7 @@ mod skew;
 mod tests;
 
 pub use counts::Counts;
-pub use hosts::{compress_hosts, expand_hosts};
+pub use hosts::{compress_hosts, count_hosts, expand_hosts};
 pub use placement::Placement;
 
 /// Why counts or a placement cannot be read. The message names the place and the cause.

@@ -18,6 +18,8 @@ pub(super) struct Edge {
     pub(super) ends: [u32; 2],
     pub(super) pace: Option<Pace>,
     pub(super) latency: Option<Time>,
+    /// It acts as one link with the bandwidth of so many.
+    pub(super) trunk: u32,
 }
 
 /// Where one of a node's NICs is plugged in, or all are.
@@ -50,10 +52,11 @@ struct Row {
     ends: [Vertex; 2],
     pace: Option<Pace>,
     latency: Option<Time>,
+    trunk: u32,
 }
 
 /// The numbers in the name of a node, such as `7`, `n7` or `node7`, or of its NIC: `n7/1`.
-pub(super) fn node_and_nic(name: &str) -> Option<(u32, Option<u32>)> {
+pub(crate) fn node_and_nic(name: &str) -> Option<(u32, Option<u32>)> {
     let digits = ["node", "n", ""]
         .iter()
         .find_map(|p| name.strip_prefix(p))?;
@@ -112,8 +115,15 @@ fn parse_row(line: usize, fields: &[String]) -> Result<Row, String> {
             ));
         }
     }
-    let (mut pace, mut latency) = (None, None);
+    let (mut pace, mut latency, mut trunk) = (None, None, 1);
     for text in quantities.iter().filter(|text| !text.is_empty()) {
+        if let Some(Ok(links @ 1..)) = text.strip_prefix(['x', 'X']).map(str::parse) {
+            if ends.iter().any(|end| matches!(end, Vertex::Node(..))) {
+                return Err(format!("`{text}` is for links between switches"));
+            }
+            trunk = links;
+            continue;
+        }
         match (parse_bandwidth(text), parse_time(text)) {
             (Ok(bandwidth), _) => pace = Some(Pace::from_bandwidth(bandwidth)),
             (_, Ok(time)) => latency = Some(time),
@@ -130,6 +140,7 @@ fn parse_row(line: usize, fields: &[String]) -> Result<Row, String> {
         ends,
         pace,
         latency,
+        trunk,
     })
 }
 
@@ -294,6 +305,7 @@ impl EdgeList {
                     ends: [a, b],
                     pace: row.pace,
                     latency: row.latency,
+                    trunk: row.trunk,
                 });
             }
         }

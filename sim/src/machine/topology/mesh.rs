@@ -193,7 +193,10 @@ fn listed(topology: &Topology, list: &EdgeList) -> Switches {
     }
     for edge in &list.edges {
         let cable = Cable {
-            pace: edge.pace.unwrap_or(topology.local.pace),
+            pace: edge
+                .pace
+                .unwrap_or(topology.local.pace)
+                .slowed(1.0 / f64::from(edge.trunk)),
             latency: edge.latency.unwrap_or(topology.local.latency),
         };
         graph.add_edge(edge.ends[0].into(), edge.ends[1].into(), (cable, "local"));

@@ -13,12 +13,12 @@ mod shape;
 mod tree;
 mod wiring;
 
-pub(crate) use edges::EdgeList;
+pub(crate) use edges::{EdgeList, node_and_nic};
 pub(crate) use fabric::Fabric;
 pub(crate) use faults::{DOWN, Faults};
 pub(crate) use plug::Plug;
 pub(crate) use shape::{Dragonfly, MAX_NODES, Shape, Stage};
-pub(crate) use wiring::Wiring;
+pub(crate) use wiring::{MAX_TABULATED_SWITCHES, Wiring};
 
 use crate::Time;
 use crate::machine::units::Pace;

@@ -4,7 +4,7 @@ use super::Cable;
 use crate::machine::units::Pace;
 
 /// Routes in dragonflies and graphs come from a table that grows with the square of this.
-pub(super) const MAX_TABULATED_SWITCHES: u64 = 8192;
+pub(crate) const MAX_TABULATED_SWITCHES: u64 = 8192;
 
 /// A link that leads nearer to a goal, and how many times longer than a sound link it makes the
 /// way take.

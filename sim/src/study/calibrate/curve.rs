@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use gatherkit::bench::Bench;
-use gatherkit::{Layout, Node, Problem, ProblemBuilder, ProblemError, Registry, Spec};
+use gatherkit::{Layout, Node, Problem, ProblemBuilder, ProblemError, Registry, Schedule, Spec};
 
 use super::probe::Probe;
 use super::regimes::scatter;
 use super::timings::{Pattern, Point, Statistic, Timings, by_size};
 use super::{Scope, Setup};
+use crate::Machine;
+use crate::machine::typical::Software;
 
 /// More sizes than this add time to a fit, and no knowledge.
 pub(super) const MAX_SIZES: usize = 96;
@@ -24,6 +26,8 @@ pub(super) struct Curve {
     pub(super) points: Vec<Point>,
     /// One for each point.
     pub(super) probes: Vec<Probe>,
+    /// The algorithm as it was asked for at each size of a collective.
+    asked: Vec<Spec>,
 }
 
 impl Curve {
@@ -59,12 +63,17 @@ impl Curve {
         }
         let layout = layout(&table, ranks, setup).map_err(|error| error.to_string())?;
         let nodes = layout.nodes().len();
-        if nodes == 1 && table.nodes.is_none() && setup.scope == Scope::BetweenNodes {
+        if nodes == 1
+            && table.nodes.is_none()
+            && table.layout.is_none()
+            && setup.scope == Scope::BetweenNodes
+        {
             remarks.push(
                 "ran on too few of the job's ranks to leave a node, and is fitted as inside one"
                     .to_owned(),
             );
         }
+        let mut asked = Vec::new();
         let probe = |point: &Point| {
             let Pattern::Collective(collective) = pattern else {
                 return Ok(Probe::Pairwise(pattern, layout.clone(), point.bytes));
@@ -73,34 +82,78 @@ impl Curve {
             let ours = named.filter(|name| !name.starts_with(Bench::NATIVE));
             let spec = ours.map(|name| name.parse::<Spec>()).transpose();
             let spec = spec.map_err(|error| error.to_string())?;
-            let spec = spec.as_ref().unwrap_or(&setup.algorithm);
+            let mut spec = spec.unwrap_or_else(|| setup.algorithm.clone());
             let problem = Problem::builder(collective, layout.clone());
-            let plan = |problem: ProblemBuilder, spec: &Spec| {
-                let problem = problem.build().map_err(|error| error.to_string())?;
-                registry
-                    .schedule(&problem, spec)
-                    .map_err(|error| error.to_string())
-            };
-            let even = problem.clone().bytes(point.bytes);
-            if !table.is_v {
-                return Ok(Probe::Collective(plan(even, spec)?.into()));
+            if table.is_v {
+                // Selectors know a `v` call by its counts, so they choose for one with a byte moved.
+                let mut counts = vec![point.bytes; ranks];
+                (counts[0], counts[1]) = (point.bytes + 1, point.bytes - 1);
+                spec = plan(problem.clone().counts(counts), &spec, registry)?
+                    .spec()
+                    .clone();
             }
-            // Selectors know a `v` call by its counts, so they choose for one with a byte moved.
-            let mut counts = vec![point.bytes; ranks];
-            (counts[0], counts[1]) = (point.bytes + 1, point.bytes - 1);
-            let chosen = plan(problem.counts(counts), spec)?;
-            Ok(Probe::Collective(plan(even, chosen.spec())?.into()))
+            let schedule = plan(problem.bytes(point.bytes), &spec, registry)?;
+            asked.push(spec);
+            Ok(Probe::Collective(schedule.into()))
         };
         Ok(Self {
             source: source.to_owned(),
+            probes: points.iter().map(probe).collect::<Result<_, String>>()?,
             name: table.name,
             pattern,
-            statistic: table.statistic,
+            statistic: match table.calls {
+                1 => table.statistic,
+                calls => Statistic::EachOf(calls),
+            },
             ranks,
             nodes,
-            probes: points.iter().map(probe).collect::<Result<_, String>>()?,
             points,
+            asked,
         })
+    }
+
+    /// Plans its collectives with the levels and the capabilities of `machine`.
+    pub(super) fn plan_for(&mut self, machine: &Machine, registry: &Registry) {
+        let Some(first) = self.probes[0].schedule().map(Schedule::problem) else {
+            return;
+        };
+        let layout = machine.arrange(first.layout().clone());
+        let capabilities = machine.capabilities(&layout);
+        let problem = Problem::builder(first.collective(), layout).capabilities(capabilities);
+        for ((probe, point), spec) in self.probes.iter_mut().zip(&self.points).zip(&self.asked) {
+            if let Ok(schedule) = plan(problem.clone().bytes(point.bytes), spec, registry) {
+                *probe = Probe::Collective(schedule.into());
+            }
+        }
+    }
+
+    /// Drops every other size, and keeps both ends.
+    pub(super) fn halve(&mut self) {
+        fn halve<T>(all: &mut Vec<T>) {
+            let (last, mut indices) = (all.len().saturating_sub(1), 0..);
+            all.retain(|_| {
+                indices
+                    .next()
+                    .is_some_and(|it| it == last || it % 2 == 0 && it + 1 < last)
+            });
+        }
+        halve(&mut self.points);
+        halve(&mut self.probes);
+        halve(&mut self.asked);
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        match &self.probes[0] {
+            Probe::Pairwise(_, layout, _) => layout,
+            Probe::Collective(schedule) => schedule.problem().layout(),
+        }
+    }
+
+    pub(super) fn software(&self) -> Software {
+        match self.asked.first().map(Spec::name) {
+            Some("nccl") => Software::Nccl,
+            _ => Software::Mpi,
+        }
     }
 
     pub(super) fn scope(&self) -> Scope {
@@ -141,8 +194,18 @@ impl Curve {
     }
 }
 
+fn plan(problem: ProblemBuilder, spec: &Spec, registry: &Registry) -> Result<Schedule, String> {
+    let problem = problem.build().map_err(|error| error.to_string())?;
+    registry
+        .schedule(&problem, spec)
+        .map_err(|error| error.to_string())
+}
+
 /// Where the table's ranks were. A job fills one node after another.
 fn layout(table: &Timings, ranks: usize, setup: &Setup) -> Result<Layout, ProblemError> {
+    if let Some(layout) = &table.layout {
+        return Ok(layout.clone());
+    }
     let per_node = setup.ranks_per_node.max(1);
     let nodes = match (table.nodes, setup.scope) {
         (Some(nodes), _) => nodes.clamp(1, ranks),

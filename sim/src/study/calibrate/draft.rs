@@ -8,6 +8,7 @@ use super::estimate::Protocol;
 use super::memory::Memory;
 use super::regimes::Line;
 use super::{Scope, TopologyKind};
+use crate::machine::typical::Software;
 use crate::machine::units::Unit;
 use crate::study::fit::Knob;
 
@@ -39,6 +40,8 @@ pub(super) struct Frame {
     pub(super) capacity: usize,
     pub(super) job_nodes: usize,
     pub(super) ranks_per_node: usize,
+    /// The bandwidth of a node's link, if it is known.
+    pub(super) link: Option<f64>,
 }
 
 impl Draft {
@@ -58,23 +61,13 @@ impl Draft {
         } else {
             local
         };
-        let link = fastest(remote);
+        let link = frame
+            .link
+            .map_or_else(|| fastest(remote), |rate| 1.0 / (rate * US));
         let path_us = remote[0].alone.fixed_us - 2.0 * remote[0].overhead_us;
         let switch_us = (path_us / 5.0).min(0.1);
 
-        let mut draft = Self::default();
-        draft.line("format", "1", "");
-        draft.line("name", "\"calibrated\"", "");
-        draft.line("description", "\"Fitted to benchmark output\"", "");
-        draft.table("job");
-        draft.line(
-            "nodes",
-            frame.job_nodes,
-            "what commands simulate by default",
-        );
-        draft.line("ranks_per_node", frame.ranks_per_node, "");
-        draft.table("topology");
-        draft.shape(frame.topology, frame.capacity);
+        let mut draft = Self::opening(frame);
         draft.time(Precedence::Collective, "switch_latency", switch_us, 0.0);
         draft.table("link.node");
         draft.rate(Precedence::LoneMessage, "bandwidth", link);
@@ -100,6 +93,46 @@ impl Draft {
         draft.protocols(Scope::BetweenNodes, remote, path_us, link);
         draft.protocols(Scope::InsideNode, local, 0.0, 0.0);
         draft
+    }
+
+    /// Up to the last key of the topology.
+    fn opening(frame: &Frame) -> Self {
+        let mut draft = Self::default();
+        draft.line("format", "1", "");
+        draft.line("name", "\"calibrated\"", "");
+        draft.line("description", "\"Fitted to benchmark output\"", "");
+        draft.table("job");
+        draft.line(
+            "nodes",
+            frame.job_nodes,
+            "what commands simulate by default",
+        );
+        draft.line("ranks_per_node", frame.ranks_per_node, "");
+        draft.table("topology");
+        draft.shape(frame.topology, frame.capacity);
+        draft
+    }
+
+    /// A machine whose values are all typical ones.
+    pub(super) fn typical(frame: &Frame, software: Software) -> String {
+        let mut draft = Self::opening(frame);
+        draft.line("switch_latency", "\"130 ns\"", "assumed");
+        draft.table("link.node");
+        draft.line("bandwidth", "\"12.5 GB/s\"", "assumed");
+        draft.table("nic");
+        match software {
+            Software::Mpi => draft.line("count", 1, "assumed"),
+            Software::Nccl => {
+                draft.line(
+                    "count",
+                    frame.ranks_per_node.min(16),
+                    "assumed: one for each GPU",
+                );
+                draft.line("assignment", "\"in-order\"", "assumed");
+            }
+        }
+        draft.line("latency", "\"450 ns\"", "assumed");
+        draft.text + "\n" + &Software::Mpi.tables()
     }
 
     pub(super) fn knobs(mut self) -> Vec<Knob> {

@@ -1,5 +1,5 @@
-//! Makes a machine from the output of OSU, IMB and `gatherkit bench`, or from a table of measured
-//! collectives.
+//! Makes a machine from the output of OSU, IMB, nccl-tests and `gatherkit bench`, or from a table
+//! of measured collectives.
 //!
 //! ```
 //! use gatherkit::Registry;
@@ -28,12 +28,16 @@ mod heading;
 mod log;
 mod loggops;
 mod memory;
+mod nccl;
+mod network;
 mod polish;
 mod prefix;
+mod prior;
 mod probe;
 mod regimes;
 mod result;
 mod rows;
+mod start;
 #[cfg(test)]
 mod tests;
 mod timings;
@@ -41,15 +45,16 @@ mod timings;
 pub use result::{Calibration, Residual, Residuals};
 
 use gatherkit::table::{TableError, plain_lines};
-use gatherkit::{Layout, Registry, Spec};
+use gatherkit::{Registry, Spec};
 
+use crate::machine::typical::Software;
 use crate::{Machine, MachineError, SimError};
 use curve::Curve;
-use draft::{Draft, Frame};
-use timings::Pattern;
 
 /// The messages that one pass over all the tables may take. A fit makes about a hundred passes.
 const MAX_MESSAGES: u64 = 2_000_000;
+/// The same for collectives alone, whose fit repeats only what each value can change.
+const MAX_COLLECTIVE_MESSAGES: u64 = 10_000_000;
 const MAX_TABLES: usize = 500;
 
 /// Why there is no calibration.
@@ -160,6 +165,7 @@ impl Setup {
 pub struct Calibrator<'a> {
     registry: &'a Registry,
     loggops: bool,
+    start: Option<Machine>,
     topology: TopologyKind,
     nodes: Option<usize>,
     settings: Vec<(String, String)>,
@@ -173,6 +179,7 @@ impl<'a> Calibrator<'a> {
         Self {
             registry,
             loggops: false,
+            start: None,
             topology: TopologyKind::default(),
             nodes: None,
             settings: Vec::new(),
@@ -185,6 +192,16 @@ impl<'a> Calibrator<'a> {
     #[must_use]
     pub fn with_loggops(mut self) -> Self {
         self.loggops = true;
+        self
+    }
+
+    /// Starts from a machine, and keeps its name, its network, its hosts and its nodes, in place of
+    /// [a kind](Self::with_topology) and [a size](Self::with_nodes). Values that its file marks as
+    /// `read`, `published` or `set` are left alone. LogGOPS is fitted afresh.
+    #[must_use]
+    pub fn with_start(mut self, machine: Machine) -> Self {
+        self.loggops = machine.loggops().is_some();
+        self.start = Some(machine).filter(|_| !self.loggops);
         self
     }
 
@@ -217,12 +234,10 @@ impl<'a> Calibrator<'a> {
         };
         let text = plain_lines(text);
         let mut tables = log::read(&text);
+        tables.extend(nccl::read(file, &text));
         tables.extend(bench::read(&text, tables.is_empty()).map_err(unreadable)?);
         if tables.is_empty() {
-            let expected = match text.contains("busbw") {
-                true => "nccl-tests times a device's memory, and the machine describes the host's",
-                false => "it holds no table of OSU, IMB, `gatherkit bench` or measured collectives",
-            };
+            let expected = "it holds no table of OSU, IMB, nccl-tests, `gatherkit bench` or measured collectives";
             return Err(unreadable(TableError::whole(expected)));
         }
         if self.curves.len() + tables.len() > MAX_TABLES {
@@ -245,7 +260,18 @@ impl<'a> Calibrator<'a> {
     /// Finds the protocols, and fits their costs by simulating the benchmarks.
     pub fn fit(&self) -> Result<Calibration, CalibrateError> {
         let mut warnings = self.warnings.clone();
-        let mut curves = self.affordable(&mut warnings);
+        let mut curves = self.curves.clone();
+        self.keep_one_software(&mut curves, &mut warnings);
+        let is_simple = self.loggops || curves.iter().any(|it| it.probes[0].schedule().is_none());
+        let limit = if is_simple {
+            MAX_MESSAGES
+        } else {
+            MAX_COLLECTIVE_MESSAGES
+        };
+        if !is_simple {
+            thin(&mut curves, limit, &mut warnings);
+        }
+        let mut curves = affordable(&curves, limit, &mut warnings);
         if curves.is_empty() {
             return Err(CalibrateError::NothingUsable(warnings));
         }
@@ -267,65 +293,89 @@ impl<'a> Calibrator<'a> {
                 &self.settings,
             )?
         } else {
-            self.fit_network(&curves)?
+            self.fit_network(&mut curves, &mut warnings)?
         };
         let times = polish::simulate(&machine, &curves)?;
         Ok(Calibration::new(machine, &curves, &times, open, warnings))
     }
 
-    /// The machine, and the keys that the timings leave open.
-    fn fit_network(&self, curves: &[Curve]) -> Result<(Machine, Vec<String>), CalibrateError> {
-        let most = |of: fn(&Curve) -> usize| curves.iter().map(of).max().unwrap_or(1);
-        let capacity = self.nodes.unwrap_or(4096).clamp(2, Layout::MAX_RANKS);
-        let frame = Frame {
-            topology: self.topology,
-            capacity: capacity.max(most(|curve| curve.nodes)),
-            job_nodes: self.nodes.unwrap_or(64).clamp(1, capacity),
-            ranks_per_node: most(|curve| match (curve.pattern, curve.nodes) {
-                (Pattern::Collective(_), 2..) => curve.ranks.div_ceil(curve.nodes),
-                _ => 1,
-            }),
+    /// A rank is either a GPU or a process, so one machine cannot have the tables of both.
+    fn keep_one_software(&self, curves: &mut Vec<Curve>, warnings: &mut Vec<String>) {
+        let (other, why) = match self.start.as_ref().is_some_and(start::has_gpus) {
+            true => (
+                Software::Mpi,
+                "the host's memory, and the machine's ranks are GPUs",
+            ),
+            false => (
+                Software::Nccl,
+                "a device's memory, and other tables the host's",
+            ),
         };
-        let remote = estimate::protocols(curves, Scope::BetweenNodes);
-        let local = estimate::protocols(curves, Scope::InsideNode);
-        let draft = |memory| {
-            let draft = Draft::new(&frame, &remote, &local, memory);
-            let mut machine = Machine::from_toml(&draft.text)?;
-            machine.set_all(self.settings.iter().cloned())?;
-            Ok::<_, CalibrateError>((machine, draft.knobs()))
-        };
-        let memory = memory::estimate(curves, |memory| Ok(draft(memory)?.0))?;
-        let (machine, mut knobs) = draft(memory)?;
-        // A setting may also have removed a knob's whole table.
-        let is_free = |key: &String| machine.values().any(|it| it.0 == key && it.1.note != "set");
-        knobs.iter_mut().for_each(|knob| knob.keys.retain(is_free));
-        knobs.retain(|knob| !knob.keys.is_empty());
-        polish::polish(&machine, &knobs, curves, 1)
+        if curves.iter().any(|it| it.software() != other) {
+            for Curve { source, name, .. } in curves.extract_if(.., |it| it.software() == other) {
+                warnings.push(format!("{source}: {name} is left out: it times {why}"));
+            }
+        }
     }
+}
 
-    /// The curves, without those largest ones that would make the fit take many minutes.
-    fn affordable(&self, warnings: &mut Vec<String>) -> Vec<Curve> {
-        let mut order: Vec<usize> = (0..self.curves.len()).collect();
-        order.sort_by_key(|&index| self.curves[index].messages());
-        let mut total = 0u64;
-        let count = order.iter().take_while(|&&index| {
-            total = total.saturating_add(self.curves[index].messages());
-            total <= MAX_MESSAGES
-        });
-        let dropped = &order[count.count()..];
-        for &index in dropped {
-            let Curve {
-                source,
-                name,
-                ranks,
-                ..
-            } = &self.curves[index];
+/// Each algorithm shows other costs, so the costliest lose sizes before any is left out.
+fn thin(curves: &mut [Curve], limit: u64, warnings: &mut Vec<String>) {
+    let sizes: Vec<usize> = curves.iter().map(|it| it.points.len()).collect();
+    while curves
+        .iter()
+        .map(Curve::messages)
+        .fold(0, u64::saturating_add)
+        > limit
+    {
+        let longer = curves.iter_mut().filter(|it| it.points.len() > 4);
+        let Some(costliest) = longer.max_by_key(|it| it.messages()) else {
+            break;
+        };
+        costliest.halve();
+    }
+    for (
+        Curve {
+            source,
+            name,
+            ranks,
+            points,
+            ..
+        },
+        all,
+    ) in curves.iter().zip(sizes)
+    {
+        if points.len() < all {
             warnings.push(format!(
-                "{source}: {name} on {ranks} ranks is left out: the tables pass the limit of \
-                 {MAX_MESSAGES} simulated messages (`validate` takes large jobs)"
+                "{source}: {name} on {ranks} ranks keeps {} of its {all} sizes: the tables pass the \
+                 limit of {limit} simulated messages", points.len()
             ));
         }
-        let kept = (0..self.curves.len()).filter(|index| !dropped.contains(index));
-        kept.map(|index| self.curves[index].clone()).collect()
     }
+}
+
+/// The curves, without those largest ones that would make the fit take many minutes.
+fn affordable(curves: &[Curve], limit: u64, warnings: &mut Vec<String>) -> Vec<Curve> {
+    let mut order: Vec<usize> = (0..curves.len()).collect();
+    order.sort_by_key(|&index| curves[index].messages());
+    let mut total = 0u64;
+    let count = order.iter().take_while(|&&index| {
+        total = total.saturating_add(curves[index].messages());
+        total <= limit
+    });
+    let dropped = &order[count.count()..];
+    for &index in dropped {
+        let Curve {
+            source,
+            name,
+            ranks,
+            ..
+        } = &curves[index];
+        warnings.push(format!(
+            "{source}: {name} on {ranks} ranks is left out: the tables pass the limit of \
+                 {limit} simulated messages (`validate` takes large jobs)"
+        ));
+    }
+    let kept = (0..curves.len()).filter(|index| !dropped.contains(index));
+    kept.map(|index| curves[index].clone()).collect()
 }

@@ -8,7 +8,7 @@ use crate::Machine;
 use crate::study::fit::{Knob, Loss, Objective, Tangent, error, turned};
 
 /// A value with a greater relative standard error counts as not determined.
-const DETERMINED_WITHIN: f64 = 0.25;
+pub(super) const DETERMINED_WITHIN: f64 = 0.25;
 
 /// The time of every point of every curve, in microseconds.
 pub(super) fn simulate(machine: &Machine, curves: &[Curve]) -> Result<Vec<f64>, CalibrateError> {

@@ -1,5 +1,6 @@
 //! The benchmarks themselves, run on the simulator.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use gatherkit::schedule::Status;
@@ -11,6 +12,7 @@ use crate::{Machine, Noise, SimError};
 
 /// The messages that osu_bw has in flight by default.
 const WINDOW: usize = 64;
+const MESSAGES_IN_A_LOOP: u64 = 20_000;
 
 /// One size of one benchmark.
 #[derive(Clone, Debug)]
@@ -29,10 +31,28 @@ impl Probe {
         }
     }
 
+    pub(super) fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Pairwise(..) => None,
+            Self::Collective(schedule) => Some(schedule),
+        }
+    }
+
     /// The time that the benchmark would print, in microseconds.
     pub(super) fn run(&self, machine: &Machine, statistic: Statistic) -> Result<f64, SimError> {
         let (outcome, count) = match self {
-            Self::Collective(schedule) => (machine.simulate(schedule)?, 1),
+            Self::Collective(schedule) => {
+                let calls = match statistic {
+                    // Calls overlap by a few messages, which a call of very many does not notice.
+                    Statistic::EachOf(calls) => {
+                        u64::from(calls).min(MESSAGES_IN_A_LOOP / self.messages().max(1))
+                    }
+                    _ => 1,
+                };
+                let calls = NonZeroU32::new(calls as u32).unwrap_or(NonZeroU32::MIN);
+                let outcome = machine.simulate_repeated(schedule, calls, &Noise::default(), 0)?;
+                (outcome, calls.get() as usize)
+            }
             Self::Pairwise(pattern, layout, bytes) => {
                 let mut benchmark = Benchmark {
                     pattern: *pattern,

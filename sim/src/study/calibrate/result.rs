@@ -9,7 +9,7 @@ use crate::study::fit::median;
 /// The median error above which a table earns a warning.
 const POOR_FIT: f64 = 0.25;
 /// The error above which a single size does.
-const REPRODUCED_WITHIN: f64 = 0.1;
+pub(super) const REPRODUCED_WITHIN: f64 = 0.1;
 
 /// A machine fitted to benchmarks.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gatherkit::Collective;
+use gatherkit::{Collective, Layout};
 
 use crate::study::fit::median;
 
@@ -28,6 +28,8 @@ pub(super) enum Pattern {
 pub(super) enum Statistic {
     SlowestRank,
     MeanRank,
+    /// That of each of so many calls back to back.
+    EachOf(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +53,10 @@ pub(super) struct Timings {
     pub(super) ranks: Option<usize>,
     pub(super) nodes: Option<usize>,
     pub(super) algorithm: Option<String>,
+    /// Each rank's host, if the file lists them.
+    pub(super) layout: Option<Layout>,
+    /// The calls back to back whose mean is each time.
+    pub(super) calls: u32,
     /// What a selector resolved to at each size.
     pub(super) ran: BTreeMap<u64, String>,
     /// Whether other groups of ranks ran the same benchmark meanwhile.
@@ -82,6 +88,8 @@ impl Timings {
             ranks: None,
             nodes: None,
             algorithm: None,
+            layout: None,
+            calls: 1,
             ran: BTreeMap::new(),
             simultaneous: false,
             idle: false,

@@ -4,8 +4,10 @@
 //! is kept for several steps and corrected by what those steps show.
 
 mod knob;
+mod reach;
 
 pub(crate) use knob::{Knob, turned};
+pub(crate) use reach::reach;
 
 /// Wide enough to reach across the small steps that queueing puts into simulated times.
 const PROBE: f64 = 0.08;
@@ -203,6 +205,38 @@ impl Objective {
         Ok(())
     }
 
+    /// The standard error of each knob's position while all the others are free too, and held
+    /// only by the stiffness.
+    pub(crate) fn leeways(&self, tangent: &Tangent) -> Vec<f64> {
+        let weigh = |slopes: &Vec<f64>| {
+            slopes
+                .iter()
+                .zip(&self.scales)
+                .map(|(s, e)| s / e)
+                .collect()
+        };
+        let weighed: Vec<Vec<f64>> = tangent.slopes.iter().map(weigh).collect();
+        let products = |a: &Vec<f64>| weighed.iter().map(|b| dot(a, b)).collect();
+        let mut matrix: Vec<Vec<f64>> = weighed.iter().map(products).collect();
+        let knobs = 0..matrix.len();
+        knobs
+            .clone()
+            .for_each(|knob| matrix[knob][knob] += self.stiffness);
+        // Gauss–Jordan in place. The matrix is positive definite, so no pivot is zero.
+        for knob in knobs.clone() {
+            let pivot = std::mem::replace(&mut matrix[knob][knob], 1.0);
+            matrix[knob].iter_mut().for_each(|it| *it /= pivot);
+            let own = matrix[knob].clone();
+            for (_, row) in matrix.iter_mut().enumerate().filter(|it| it.0 != knob) {
+                let factor = std::mem::take(&mut row[knob]);
+                row.iter_mut()
+                    .zip(&own)
+                    .for_each(|(it, own)| *it -= factor * own);
+            }
+        }
+        knobs.map(|knob| matrix[knob][knob].sqrt()).collect()
+    }
+
     /// The standard error of each knob's position, given the earlier knobs that are determined
     /// to within `limit`. So of two knobs with the same effect, only the first is.
     pub(crate) fn uncertainties(&self, tangent: &Tangent, limit: f64) -> Vec<f64> {
@@ -274,5 +308,11 @@ mod tests {
         let tangent = Tangent::new(&line, at, &objective.ranges).unwrap();
         let uncertainties = objective.uncertainties(&tangent, 0.2);
         assert!(uncertainties[1] < 0.02 && uncertainties[2] > 1e3);
+        // Only the sum of the twins is known, which halves the variance of each.
+        let leeways = objective.leeways(&tangent);
+        assert!(
+            leeways[1] < 0.02 && (leeways[0] - 5f64.sqrt()).abs() < 0.01,
+            "{leeways:?}"
+        );
     }
 }

@@ -1,16 +1,12 @@
 //! Fits the marked values of a machine file to measured jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::OnceLock;
-
-use gatherkit::schedule::{Op, Round, Schedule};
-use rayon::prelude::*;
 
 use super::range;
 use super::runs::Runs;
 use super::{ValidateError, Validation};
-use crate::study::fit::{Knob, Loss, Objective, Tangent, error, turned};
+use crate::study::fit::{Knob, Loss, Objective, Tangent, error, reach, turned};
 use crate::{LogGops, Machine};
 
 const FITTED: &str = "fitted from ";
@@ -74,19 +70,9 @@ impl<'a> Fit<'a> {
             Some(model) => loggops_knobs(model),
             None => marked_knobs(machine).map_err(ValidateError::Refit)?,
         };
-        let traffic = runs.runs.par_iter().map(|run| traffic(&run.schedule));
-        let traffic: Vec<_> = traffic.collect();
-        let reach = |knob: &Knob| {
-            let uses = knob.keys.iter().map(|key| messages_of(key, machine));
-            let uses: Vec<_> = uses.collect();
-            let reached = |sent: &BTreeSet<Message>| {
-                let is_sent = |sizes| sent.range(sizes).next().is_some();
-                uses.iter().cloned().any(|sizes| sizes.is_none_or(is_sent))
-            };
-            traffic.iter().map(reached).collect()
-        };
+        let schedules = Vec::from_iter(runs.runs.iter().map(|run| &run.schedule));
         Ok(Self {
-            reach: knobs.iter().map(reach).collect(),
+            reach: reach(&knobs, machine, &schedules),
             machine,
             runs,
             rows,
@@ -231,46 +217,4 @@ fn marked_knobs(machine: &Machine) -> Result<Vec<Knob>, String> {
         ));
     }
     Ok(knobs.into_values().collect())
-}
-
-/// Whether it stays inside a node, and its size.
-type Message = (bool, u64);
-
-/// The messages that `key` applies to, if it belongs to a protocol.
-fn messages_of(key: &str, machine: &Machine) -> Option<Range<Message>> {
-    let (family, _) = key.split_once('.')?;
-    let local = family == "shared_memory";
-    (local || family == "protocol").then_some(())?;
-    let from = |key: &str| {
-        let table = key.rsplit_once('.').map_or(key, |parts| parts.0);
-        machine.get(&format!("{table}.from")).unwrap_or(0.0) as u64
-    };
-    let start = from(key);
-    // Handshakes and ranks that share a node may borrow the first protocol's costs.
-    (local || start > 0).then_some(())?;
-    let others = machine.values().filter(|(key, _)| key.starts_with(family));
-    let end = others.map(|it| from(it.0)).filter(|&size| size > start);
-    Some((local, start)..(local, end.min().unwrap_or(u64::MAX)))
-}
-
-fn traffic(schedule: &Schedule) -> BTreeSet<Message> {
-    let layout = schedule.problem().layout();
-    let (mut sent, mut round) = (BTreeSet::new(), Round::default());
-    for rank in schedule.problem().all_ranks() {
-        for index in 0..schedule.rounds(rank) {
-            schedule.round(rank, index, &mut round);
-            for op in round.ops() {
-                match *op {
-                    Op::Send { to, span, .. } => {
-                        sent.insert((layout.node_of(to) == layout.node_of(rank), span.len()));
-                    }
-                    Op::Multicast { span, .. } => {
-                        sent.extend([(false, span.len()), (true, span.len())])
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-    sent
 }

@@ -21,6 +21,8 @@ enum Form {
     Hosts,
     /// `ant 2 bee 2`, as in LSF's `LSB_MCPU_HOSTS`.
     Pairs,
+    /// `ant1 2` or `ant1` alone, as LSF's `bsub -hostfile` takes.
+    Optional,
     /// `ant 2 all.q@ant UNDEFINED`.
     GridEngine,
     /// `rank 0=ant slot=1-2`.
@@ -35,13 +37,17 @@ pub(super) fn read<'a>(
     let titles = rest.peek().map_or(0, |first| first.number);
     let lines = lines.skip_while(|line| line.number < titles);
     let alone = lines.clone().nth(1).is_none();
+    let slots_are_optional = has_optional_slots(lines.clone());
 
     let (mut entries, mut ranked) = (Vec::new(), Vec::new());
     let mut first: Option<(Form, Line)> = None;
     for line in lines.take(crate::Layout::MAX_RANKS + 1) {
         let text = tidy(line.text);
         let words = words(&text);
-        let form = form(&words);
+        let form = match form(&words) {
+            Form::Hosts | Form::Pairs if slots_are_optional => Form::Optional,
+            form => form,
+        };
         let (usual, earlier) = *first.get_or_insert((form, line));
         if form != usual {
             let odd = if usual == Form::Pairs { earlier } else { line };
@@ -54,6 +60,11 @@ pub(super) fn read<'a>(
             }),
             Form::GridEngine => slots(words[1]).map(|slots| add(words[0], slots)),
             Form::Pairs => pairs(line, &words, &mut entries),
+            Form::Optional if words.len() == 1 => {
+                add(words[0], 1);
+                Ok(())
+            }
+            Form::Optional => pairs(line, &words, &mut entries),
             Form::Rankfile => rank(&words).map(|(rank, name)| {
                 ranked.push((rank, line.number, Entry::new(line.number, name, 1)));
             }),
@@ -62,6 +73,27 @@ pub(super) fn read<'a>(
     }
     entries.extend(ranks::in_order(ranked)?);
     Ok(entries)
+}
+
+/// Whether each line is one host, and only some give a number. All hosts must start alike, or a
+/// title such as `Job 12` would pass for one.
+fn has_optional_slots<'a>(mut lines: impl Iterator<Item = Line<'a>>) -> bool {
+    let (mut start, mut widths) = (None, [false; 2]);
+    let are_hosts = lines.all(|line| {
+        let mut words = line.text.split_whitespace();
+        let (name, count) = (words.next().unwrap_or(""), words.next());
+        widths[usize::from(count.is_some())] = true;
+        let first = name.chars().next().map(|c| c.to_ascii_lowercase());
+        name.starts_with(char::is_alphabetic)
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || ".-_".contains(c))
+            && (count.is_none() || name.contains(|c: char| c.is_ascii_digit()))
+            && *start.get_or_insert(first) == first
+            && count.is_none_or(|count| whole(count).is_some())
+            && words.next().is_none()
+    });
+    are_hosts && widths == [true; 2]
 }
 
 fn unclear(text: &str, why: &str) -> String {
@@ -177,8 +209,8 @@ fn hosts<'a>(text: &str, words: &[&'a str], alone: bool) -> Result<Vec<(&'a str,
             _ if word == "slots" => {
                 return Err("`slots` needs its number, as in slots=4".to_owned());
             }
-            // LSF writes 4*ant:2*bee.
-            _ if word.contains('*') => {
+            // LSF writes 4*ant:2*bee, or ant:ant:bee.
+            _ if word.contains('*') || is_colon_list(word) => {
                 for piece in word.split(':') {
                     hosts.push(Host::new(piece)?);
                 }
@@ -204,6 +236,16 @@ fn hosts<'a>(text: &str, words: &[&'a str], alone: bool) -> Result<Vec<(&'a str,
         (slots, most) => Ok((host.name, slots.or(most).unwrap_or(1))),
     };
     hosts.into_iter().map(slots).collect()
+}
+
+/// Two words around a colon are more likely a host and its misspelt slots, unless they look alike.
+fn is_colon_list(word: &str) -> bool {
+    let names: Vec<&str> = word.split(':').collect();
+    let is_name = |name: &&str| name.starts_with(char::is_alphabetic);
+    let are_alike = matches!(names[..], [a, b] if a.chars().next() == b.chars().next());
+    (names.len() > 2 || are_alike)
+        && names.iter().all(is_name)
+        && word.parse::<std::net::Ipv6Addr>().is_err()
 }
 
 impl<'a> Host<'a> {

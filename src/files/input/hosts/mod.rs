@@ -5,7 +5,7 @@ mod ranges;
 #[cfg(test)]
 mod tests;
 
-pub use ranges::{compress_hosts, expand_hosts};
+pub use ranges::{compress_hosts, count_hosts, expand_hosts};
 
 use std::net::IpAddr;
 

@@ -22,6 +22,16 @@ pub fn expand_hosts(list: &str) -> Result<Vec<String>, InputError> {
     Ok(names)
 }
 
+/// How many names [`expand_hosts`] would give, without making them.
+#[doc(hidden)]
+pub fn count_hosts(list: &str) -> Result<usize, InputError> {
+    let mut patterns = split(list, |c| c == ',' || c.is_whitespace());
+    let count = patterns.try_fold(0, |count, pattern| {
+        parse(pattern, count).map(|it| count + it.2)
+    });
+    count.map_err(InputError::new)
+}
+
 /// The list that [`expand_hosts`] turns into these names, in this order.
 ///
 /// ```
@@ -84,8 +94,12 @@ pub(super) fn split(text: &str, is_gap: fn(char) -> bool) -> impl Iterator<Item 
     words.filter(|word| !word.is_empty())
 }
 
-/// The names that one pattern stands for, if they stay within the limit after `others`.
-pub(super) fn expand(pattern: &str, others: usize) -> Result<Vec<String>, String> {
+/// The ranges in one pair of brackets, and the text after them.
+type Part<'a> = (Vec<(u32, u32, usize)>, &'a str);
+
+/// A pattern's prefix, its parts and its number of names, if those stay within the limit after
+/// `others`.
+fn parse(pattern: &str, others: usize) -> Result<(&str, Vec<Part<'_>>, usize), String> {
     let fail = |cause: &str| format!("`{:.60}` {cause}", pattern.escape_debug().to_string());
     let mut pieces = pattern.split('[');
     let prefix = pieces.next().unwrap_or(pattern);
@@ -108,6 +122,12 @@ pub(super) fn expand(pattern: &str, others: usize) -> Result<Vec<String>, String
         let limit = format!("makes too many hosts: the limit is {}", Layout::MAX_RANKS);
         return Err(fail(&limit));
     }
+    Ok((prefix, parts, count))
+}
+
+/// The names that one pattern stands for, if they stay within the limit after `others`.
+pub(super) fn expand(pattern: &str, others: usize) -> Result<Vec<String>, String> {
+    let (prefix, parts, _) = parse(pattern, others)?;
     let mut names = vec![prefix.to_owned()];
     for (ranges, suffix) in &parts {
         let longer = names.iter().flat_map(|name| {

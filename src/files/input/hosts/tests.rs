@@ -44,6 +44,8 @@ fn host_files_as_launchers_and_people_write_them() {
         "ant,ant\nbee,ant\n",
         "ant*2\nbee\nant*1\n",
         "2*ant:bee:1*ant",
+        "ant:ant:bee:ant",
+        "# bsub -hostfile\nant1 2\nant2\nant1\n",
         "ant np=2\nbee np=1\nant np=1\n",
         "ant:2 binding=\"map=0,3;order=compact\"\nbee:1 binding=map=1,2\nant ifhn=ant-ib\n",
         "ant 2 all.q@ant 0,0:0,1\nbee 1 all.q <NULL>\nant 1 long.q@ant\n",
@@ -52,6 +54,8 @@ fn host_files_as_launchers_and_people_write_them() {
         assert_eq!(nodes(text), Ok(vec![0, 0, 1, 0]), "{text:?}");
     }
     assert_eq!(nodes("ant 1 ant 2 bee 1"), Ok(vec![0, 0, 0, 1]));
+    assert_eq!(nodes("n1:n2"), Ok(vec![0, 1]));
+    assert!(nodes("Job 12\nj1\nj2\n").is_err());
     assert_eq!(nodes("7\n3\n"), Ok(vec![7, 3]));
 }
 

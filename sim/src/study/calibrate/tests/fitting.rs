@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use gatherkit::{Collective, Problem};
+use gatherkit::{Collective, Layout, Problem};
 
 use super::super::probe::Probe;
-use super::super::timings::Statistic;
+use super::super::timings::{Pattern, Statistic};
 use super::super::*;
 use super::{ALLGATHER, BANDWIDTH, LATENCY, calibrate, table};
 
@@ -240,7 +240,10 @@ fn rows_that_take_seconds_are_used() {
     let text = table(ALLGATHER, 0..9, |n| 1.2e6 + 3.0 * n);
     let calibration = calibrate(&[(&text, &Setup::default().with_ranks(64))]).unwrap();
     assert_eq!(calibration.residuals()[0].points.len(), 9);
-    assert!(calibration.residuals()[0].median_error < 0.1);
+    // The library changes its algorithm, and the time does not: so it is spent once a call.
+    assert_eq!(calibration.warnings(), [""; 0]);
+    let call = calibration.machine().get("job.call_overhead").unwrap();
+    assert!((call / 1.2 - 1.0).abs() < 0.05, "{call}");
 }
 
 /// Fits LogGOPS to the benchmarks as they run on `known`.

@@ -1,5 +1,6 @@
 mod fitting;
 mod reading;
+mod starting;
 
 use gatherkit::Registry;
 

@@ -320,7 +320,7 @@ fn a_table_that_cannot_serve_says_why() {
             "failed validation",
         ),
         ("{\"format\": 2, \"rows\": []}", "format 2"),
-        ("# size count type time algbw busbw", "device's memory"),
+        ("# size count type time algbw busbw", "which collective"),
         ("hello", "holds no table"),
     ]
     .map(|(text, reason)| (text.to_owned(), reason))
