@@ -73,7 +73,7 @@ pub(super) fn machine_file(
     } else if software == Software::Nccl && node.nics > 1 {
         text += "level = \"gpu\"  # assumed: evenly and in order\n";
     }
-    text += "latency = \"450 ns\"  # assumed\n";
+    text += "latency = \"450 ns\"  # assumed\nqueues = \"per-peer\"  # assumed\n";
 
     let hosts = network.iter().flat_map(|it| &it.hosts);
     let ports = usual(

@@ -149,10 +149,16 @@ impl Curve {
         }
     }
 
+    /// Whether it asked for this algorithm or selector.
+    pub(super) fn names(&self, algorithm: &str) -> bool {
+        self.asked.iter().any(|spec| spec.name() == algorithm)
+    }
+
     pub(super) fn software(&self) -> Software {
-        match self.asked.first().map(Spec::name) {
-            Some("nccl") => Software::Nccl,
-            _ => Software::Mpi,
+        if self.names("nccl") {
+            Software::Nccl
+        } else {
+            Software::Mpi
         }
     }
 

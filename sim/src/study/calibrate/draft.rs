@@ -132,6 +132,7 @@ impl Draft {
             }
         }
         draft.line("latency", "\"450 ns\"", "assumed");
+        draft.line("queues", "\"per-peer\"", "assumed");
         draft.text + "\n" + &Software::Mpi.tables()
     }
 

@@ -1,11 +1,11 @@
 //! The ways to fit a machine with a network, and the choice between them.
 
-use gatherkit::Layout;
+use gatherkit::{Collective, Layout};
 
 use super::curve::Curve;
 use super::draft::{Draft, Frame};
 use super::result::REPRODUCED_WITHIN;
-use super::timings::Pattern;
+use super::timings::{Pattern, Statistic};
 use super::{CalibrateError, Calibrator, Scope, estimate, memory, polish, prior, start};
 use crate::Machine;
 use crate::machine::typical::Software;
@@ -17,6 +17,7 @@ type Fitted = (Machine, Vec<String>);
 const WORTH_TWO_FITS: u64 = 100_000;
 /// The values of a draft that are not in a protocol's table, but depend on the protocols.
 const PATH: [&str; 2] = ["link.node.bandwidth", "nic.latency"];
+const TIMING: &str = "measured.timing";
 
 impl Calibrator<'_> {
     pub(super) fn fit_network(
@@ -28,6 +29,10 @@ impl Calibrator<'_> {
         if let Some(start) = &mut start {
             // A setting may also be meant for a table that only the fit will add.
             let _ = start.set_all(self.settings.iter().cloned());
+            // How far its own jobs strayed says nothing of another fit.
+            for key in [&["measured.low", "measured.high"][..], &["measured.nodes"]] {
+                let _ = start.set_all(key.iter().map(|key| (key, "")));
+            }
             for curve in curves.iter_mut() {
                 let warning = start.check_hosts(curve.layout())?;
                 warnings.extend(warning.filter(|it| !warnings.contains(it)));
@@ -43,9 +48,8 @@ impl Calibrator<'_> {
         }
         let as_given = curves.to_vec();
         let typical = self.by_typical(start, curves, software)?;
-        let messages: u64 = curves.iter().map(Curve::messages).sum();
         if software == Software::Nccl
-            || messages > WORTH_TWO_FITS
+            || messages(curves) > WORTH_TWO_FITS
             || is_reproduced(&typical.0, curves)?
         {
             return Ok(typical);
@@ -91,11 +95,26 @@ impl Calibrator<'_> {
             machine = start::with_gpus(&machine, frame.ranks_per_node)?;
         }
         machine.set_all(self.settings.iter().cloned())?;
-        prior::fit(
-            &start::completed(&machine, software)?,
-            curves,
-            self.registry,
-        )
+        let machine = start::completed(&machine, software)?;
+        let is_stated = machine.values().any(|it| it.0 == TIMING);
+        let Some(timing) = usual_timing(curves).filter(|_| !is_stated) else {
+            return prior::fit(&machine, curves, self.registry);
+        };
+        let timed = machine.assuming(&[(TIMING.to_owned(), timing.to_owned())])?;
+        let timed = prior::fit(&timed, curves, self.registry)?;
+        // Gathers show whether the ranks left a barrier, because their root leaves it first.
+        let is_gather = |it: &Curve| it.pattern == Pattern::Collective(Collective::Gather);
+        if !curves.iter().any(is_gather) || messages(curves) > WORTH_TWO_FITS {
+            return Ok(timed);
+        }
+        let to_beat = 0.8 * polish::mean_error(&timed.0, curves)?;
+        let mut again = curves.to_vec();
+        let together = prior::fit(&machine, &mut again, self.registry)?;
+        if polish::mean_error(&together.0, &again)? < to_beat {
+            curves.clone_from_slice(&again);
+            return Ok(together);
+        }
+        Ok(timed)
     }
 
     /// Reads the protocols off the plainest curves.
@@ -157,6 +176,20 @@ impl Calibrator<'_> {
         }
         knobs.retain(|knob| !knob.keys.is_empty());
         polish::polish(&machine, &knobs, curves, 1)
+    }
+}
+
+fn messages(curves: &[Curve]) -> u64 {
+    curves.iter().map(Curve::messages).sum()
+}
+
+/// How benchmarks of these libraries time a call. A mean over the ranks hides a barrier's skew.
+fn usual_timing(curves: &[Curve]) -> Option<&'static str> {
+    match curves[0].software() {
+        Software::Nccl => Some("back-to-back"),
+        _ if curves.iter().any(|it| it.statistic == Statistic::MeanRank) => None,
+        _ if curves.iter().any(|it| it.names("openmpi")) => Some("openmpi-barrier"),
+        _ => Some("dissemination-barrier"),
     }
 }
 

@@ -8,6 +8,7 @@ use gatherkit::{Layout, Rank, Schedule};
 
 use super::timings::{Pattern, Statistic};
 use crate::engine::workload::{Host, Workload};
+use crate::study::validate::as_measured;
 use crate::{Machine, Noise, SimError};
 
 /// The messages that osu_bw has in flight by default.
@@ -41,6 +42,9 @@ impl Probe {
     /// The time that the benchmark would print, in microseconds.
     pub(super) fn run(&self, machine: &Machine, statistic: Statistic) -> Result<f64, SimError> {
         let (outcome, count) = match self {
+            Self::Collective(schedule) if statistic == Statistic::SlowestRank => {
+                return as_measured(machine, schedule, self.messages());
+            }
             Self::Collective(schedule) => {
                 let calls = match statistic {
                     // Calls overlap by a few messages, which a call of very many does not notice.

@@ -26,6 +26,7 @@ mod timing;
 pub use allocations::Allocations;
 pub use measurements::{Measurement, Measurements};
 pub use score::Score;
+pub(crate) use timing::as_measured;
 
 use gatherkit::Registry;
 

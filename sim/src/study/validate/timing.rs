@@ -15,7 +15,7 @@ const MOST_CALLS: u64 = 8;
 const SHORT_CALL: u64 = 64;
 
 /// The time in microseconds that the benchmark of the machine's measured jobs would report.
-pub(super) fn as_measured(
+pub(crate) fn as_measured(
     machine: &Machine,
     schedule: &Schedule,
     messages: u64,
