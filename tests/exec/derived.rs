@@ -130,3 +130,20 @@ fn blocks_of_unknown_lengths_come_back_apart() {
     }
     on_each_transport!(work);
 }
+
+#[test]
+fn unknown_lengths_do_not_pair_with_an_allgather_of_eight_bytes() {
+    Communicator::on_threads(2, |comm| {
+        let mut all = [0u64; 2];
+        for _ in 0..3 {
+            let outcome = match comm.rank().get() {
+                0 => comm.allgather_any(b"hello").map(drop),
+                _ => comm.allgather(&[7], &mut all),
+            };
+            assert!(matches!(outcome, Err(Error::Disagreement { .. })));
+            comm.allgather(&[7], &mut all)?;
+        }
+        Ok::<(), Error>(())
+    })
+    .unwrap();
+}

@@ -27,6 +27,8 @@ pub(super) struct Shape {
     count: Option<usize>,
     pub(super) root: Rank,
     pub(super) in_place: bool,
+    /// Whether its blocks are the lengths for another call. No caller's allgather may pair with it.
+    pub(super) tells_lengths: bool,
 }
 
 impl<'a> Call<'a> {
@@ -37,6 +39,7 @@ impl<'a> Call<'a> {
                 count,
                 root,
                 in_place: false,
+                tells_lengths: false,
             },
             counts,
             displacements: None,

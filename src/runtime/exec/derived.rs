@@ -125,7 +125,9 @@ impl<T: RawTransport> Communicator<T> {
 
     fn any_lengths<E: Pod>(&self, input: &[E], root: Option<Rank>) -> Result<Vec<Vec<E>>, Error> {
         let mut lengths = vec![0; self.ranks()];
-        self.allgather(&[input.len() as u64], &mut lengths)?;
+        let mut first = Call::allgather(1);
+        first.shape.tells_lengths = true;
+        self.run(&first, &[input.len() as u64], &mut lengths)?;
         let counts = Vec::from_iter(lengths.into_iter().map(|length| length as usize));
         let call = root.map_or(Call::allgatherv(&counts), |root| {
             Call::gatherv(&counts, root)

@@ -240,7 +240,11 @@ impl Planner {
         element: usize,
         schedule: Option<&Schedule>,
     ) -> Terms {
-        let (mut terms, shape) = (Terms::new(operation), call.shape);
+        let shape = call.shape;
+        let mut terms = Terms::new(match shape.tells_lengths {
+            true => "a call on blocks of unknown lengths",
+            false => operation,
+        });
         terms.add("the version of gatherkit", env!("CARGO_PKG_VERSION"));
         terms.add("the collective", shape.collective);
         terms.add("the root", format_args!("root {}", shape.root));
