@@ -12,10 +12,25 @@ b,allgather,in-house,3,3,8,5,not one of ours
 ";
 
 #[test]
+fn a_resumed_file_keeps_its_ranges() {
+    let folder = Folder::new();
+    let line = "compare --machine lumi --nodes 4 --algorithm ring --sizes 8 --resume rows.csv";
+    let fresh = folder.rows(line);
+    assert!(fresh[0]["low_us"].as_f64() < fresh[0]["high_us"].as_f64());
+    let resumed = folder.rows(line);
+    for field in ["low_us", "high_us", "trusted_lead"] {
+        assert_eq!(resumed[0][field], fresh[0][field]);
+    }
+}
+
+#[test]
 fn validate_predicts_what_compare_does() {
     let folder = Folder::new();
     folder.write("t.csv", TABLE);
-    let rows = folder.rows("validate t.csv --machine leonardo --plot t.svg");
+    let rows = folder
+        .rows("validate t.csv --machine leonardo --set measured.timing=common-start --plot t.svg");
+    let after_barrier = folder.rows("validate t.csv --machine leonardo");
+    assert!(after_barrier[1]["predicted_us"].as_f64() > rows[1]["predicted_us"].as_f64());
     let compared = folder.rows(
         "compare --machine leonardo --collective allgather --algorithm bruck --nodes 4 \
          --ranks-per-node 2 --sizes 8,64k",

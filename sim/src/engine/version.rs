@@ -4,7 +4,7 @@ use crate::Machine;
 
 /// Raise it with any change that moves a time of the network model.
 const NETWORK: u32 = 3;
-/// LogGOPS follows LogGOPSim's rules, so its times never move.
+/// LogGOPS follows LogGOPSim's rules. Raise both when an algorithm's schedule changes.
 const LOGGOPS: u32 = 1;
 
 impl Machine {

@@ -197,7 +197,7 @@ fn doubts(sizes: &[(u64, Vec<&Record>)]) -> Vec<String> {
         let factor = |key| Some(row.time(key)? / row.latency_us().filter(|&time| time > 0.0)?);
         let (low, high) = (factor("low_us")?, factor("high_us")?);
         Some(format!(
-            "80% of real jobs should take {low:.2} to {high:.2} times these."
+            "80% of real jobs should take {low:.2} to {high:.2} times these, from a common start."
         ))
     });
     let close = sizes.iter().filter_map(|(bytes, rivals)| {

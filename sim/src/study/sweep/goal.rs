@@ -51,7 +51,11 @@ impl Sweep {
             let size = format_size(block);
             (ran.notes).push(format!("its messages are those of blocks of {size}"));
         }
-        let row = |run| self.row(problem, name, Some(run)).with_ran(ran);
+        // The bound holds for what gathers these blocks, and nothing shows that the file does.
+        let row = |run| {
+            let row = self.row(problem, name, Some(run)).with_ran(ran);
+            row.with("bound_us", None::<f64>)
+        };
         match self.over_runs(run, row) {
             Ok(row) => Ok(row.with("proved", false)),
             Err(RunError::Machine(cause)) => Err(SweepError::Simulation {

@@ -29,6 +29,15 @@ pub struct Row {
     pub bound_us: Option<f64>,
     /// The messages sent.
     pub messages: Option<u64>,
+    /// The low end of the machine's [range](crate::Machine::range) for real jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low_us: Option<f64>,
+    /// Its high end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub high_us: Option<f64>,
+    /// The machine's [trusted lead](crate::Machine::trusted_lead).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted_lead: Option<f64>,
     /// Why there is no latency.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,
@@ -38,6 +47,9 @@ pub struct Row {
     /// The time of each noisy run, if the sweep [keeps them](super::Sweep::with_each_run).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_us: Option<Vec<f64>>,
+    /// False if nothing shows that it gathers, so that it must win no comparison.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proved: Option<bool>,
     /// What tuning gained.
     #[serde(flatten)]
     pub gain: Option<Gain>,
