@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::neighbours::neighbours;
-use crate::{Noise, Sweep, SweepError, Time};
+use crate::{Noise, SimError, Sweep, SweepError, Time};
 
 /// An algorithm whose defaults take more than this many times the best is not refined.
 const SLACK: u64 = 3;
@@ -27,7 +27,7 @@ pub(super) struct Run {
 enum Verdict {
     Finished(Run),
     SlowerThan(Time),
-    /// It does not apply, or passes the sweep's limit.
+    /// It does not apply, or passes a limit.
     Unfit,
     /// It has this many messages, too many for the present pass or for what is left of the budget.
     Deferred(u64),
@@ -56,7 +56,10 @@ impl Candidate {
             }))
         });
         let endings: Result<Vec<_>, _> = endings.collect();
-        let mut endings = endings.map_err(|cause| SweepError::simulating(&self.schedule, cause))?;
+        let mut endings = match endings {
+            Err(SimError::PastLimit(_) | SimError::Overflow) => return Ok((Verdict::Unfit, 0)),
+            endings => endings.map_err(|cause| SweepError::simulating(&self.schedule, cause))?,
+        };
         endings.sort_by_key(|ending| ending.map_or(Time::MAX, |run| run.latency));
         if let Ok(median) = percentile(&endings, 50) {
             return Ok((Verdict::Finished(median), self.messages));
