@@ -34,6 +34,8 @@ pub(crate) struct Args {
 
 struct Syntheses<'a> {
     args: &'a Args,
+    /// Without the files of `--schedule`.
+    catalogue: &'a Registry,
     /// With `--save`, the one search, and then what it made.
     search: Option<(Synthesizer, Problem)>,
     made: Arc<OnceLock<Synthesis>>,
@@ -46,6 +48,7 @@ pub(crate) fn run(mut args: Args, registry: &Registry) -> Result<()> {
     }
     let mut rows = Syntheses {
         args: &args,
+        catalogue: registry,
         search: None,
         made: Arc::default(),
     };
@@ -67,7 +70,12 @@ impl Rows for Syntheses<'_> {
         asked: Vec<(Problem, Spec)>,
     ) -> Result<Vec<Point>> {
         let (args, compare) = (self.args, &self.args.compare);
-        let synthesizer = Synthesizer::new(sweep.clone())
+        // A file that is printed beside the result must not become the result.
+        let own = match compare.names_any() {
+            true => sweep.clone().with_registry(self.catalogue.clone()),
+            false => sweep.clone(),
+        };
+        let synthesizer = Synthesizer::new(own)
             .with_seed(compare.problem.seed)
             .with_effort(args.effort)
             .with_progress(compare.save.status());

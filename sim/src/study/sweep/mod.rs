@@ -178,6 +178,13 @@ impl Sweep {
         self
     }
 
+    /// Takes its algorithms from `registry`.
+    #[must_use]
+    pub fn with_registry(mut self, registry: Registry) -> Self {
+        self.registry = registry;
+        self
+    }
+
     /// Refuses a row that takes more messages than this, over all its runs.
     #[must_use]
     pub fn with_max_messages(mut self, limit: u64) -> Self {
