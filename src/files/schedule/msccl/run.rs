@@ -90,8 +90,9 @@ pub(super) fn table(name: &str, program: &Program) -> Result<TransferTable, File
     for &step in &order {
         let links = graph.links[step];
         let local = [links.previous, links.awaited].into_iter().flatten();
+        let end = |it: usize| depths[it] + u64::from(program.steps[it].sends);
         let remote = links.sender.map_or(0, |sender| depths[sender] + 1);
-        depths[step] = local.map(|it| depths[it]).fold(remote, u64::max);
+        depths[step] = local.map(end).fold(remote, u64::max);
     }
     let mut transfers = vec![0; order.len()];
     for (step, pieces) in carried.iter().enumerate() {
