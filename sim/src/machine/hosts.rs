@@ -48,6 +48,13 @@ impl Hosts {
         own.copied().or_else(|| *self.shortened.get(&name)?)
     }
 
+    /// The key of a fault, with a host's name turned into its node's number: `ant07/1` to `n6/1`.
+    pub(super) fn numbered(&self, key: &str) -> String {
+        let (name, nic) = key.split_at(key.find('/').unwrap_or(key.len()));
+        let node = self.node(name);
+        node.map_or_else(|| key.to_lowercase(), |node| format!("n{node}{nic}"))
+    }
+
     /// The node of each of a job's hosts.
     pub(super) fn find(&self, job: &[String], machine: &str) -> Result<Vec<u32>, String> {
         let found: Vec<Option<u32>> = job.iter().map(|name| self.node(name)).collect();

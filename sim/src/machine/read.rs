@@ -13,8 +13,9 @@ use super::measured::Measured;
 use super::read_node::{read_inside, read_nic};
 use super::read_topology::{SLOWDOWN, read_topology};
 use super::section::{Read, Section, Source, line_at};
-use super::spec::{Bus, Memory, Mode, Packets, Protocol, Spec};
+use super::spec::{Assignment, Bus, Memory, Mode, Packets, Protocol, Spec};
 use super::surroundings::Surroundings;
+use super::topology::Shape;
 use super::{loggops::LogGops, time::Time, units::Pace};
 
 /// The version of the file format.
@@ -93,13 +94,21 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
     check_format(&top)?;
     let top = top.allow(SECTIONS)?;
 
-    let nic = read_nic(top.section("nic")?)?;
+    let mut nic = read_nic(top.section("nic")?)?;
     let nic_latency = top.section("nic")?.time("latency")?.unwrap_or_default();
     let inside = read_inside(&top, nic.count)?;
     let bus = top.section("bus")?;
     let bus = bus.allow(&["bandwidth", "latency", "duplex"])?;
     let host_latency = nic_latency + bus.time("latency")?.unwrap_or_default();
-    let topology = read_topology(&top, nic.count, host_latency)?;
+    let (topology, hosts) = read_topology(&top, nic.count, host_latency)?;
+    // NICs that lead to different switches are rails, and each serves a run of ranks.
+    let are_rails = match &topology.shape {
+        Shape::Graph(list) => list.nics().is_some(),
+        shape => shape.rails() > 1,
+    };
+    if are_rails && inside.nics.is_none() && top.section("nic")?.text("assignment")?.is_none() {
+        nic.assignment = Assignment::InOrder;
+    }
     let capacity = topology.shape.nodes();
     let reaches = [
         ("none", NetworkMulticast::None),
@@ -107,9 +116,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         ("any", NetworkMulticast::Any),
     ];
     let multicast = top.section("topology")?.choice("multicast", &reaches)?;
-    let hosts = top
-        .section("topology")?
-        .parsed("hosts", |list| Hosts::parse(list, capacity))?;
+    let slow_nodes = read_slow_nodes(&top.section("slow_nodes")?, &hosts, capacity)?;
     let memory = read_memory(top.section("memory")?)?;
 
     let job = top.section("job")?;
@@ -159,7 +166,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         nodes: nodes.map_or(available, |nodes| available.min(nodes as usize)),
         ranks_per_node: job.count("ranks_per_node", counts())?.unwrap_or(1) as usize,
         allocation: allocation.unwrap_or(Allocation::Contiguous),
-        hosts: hosts.unwrap_or_default().into(),
+        hosts: hosts.into(),
         call_overhead: job.time("call_overhead")?.unwrap_or_default(),
         topology,
         inside,
@@ -178,7 +185,7 @@ pub(super) fn read_spec(top: Section<'_>) -> Read<Spec> {
         by_packet: by_packet.unwrap_or(false),
         chunk,
         max_chunks: simulation.count("max_chunks", 1..=4096)?.unwrap_or(4),
-        slow_nodes: read_slow_nodes(&top.section("slow_nodes")?, capacity)?,
+        slow_nodes,
     })
 }
 
@@ -304,10 +311,10 @@ fn read_protocol(section: &Section<'_>, memory: &Memory, nics: u32) -> Read<Prot
     })
 }
 
-fn read_slow_nodes(section: &Section<'_>, capacity: usize) -> Read<Vec<(u32, f64)>> {
+fn read_slow_nodes(section: &Section<'_>, hosts: &Hosts, capacity: usize) -> Read<Vec<(u32, f64)>> {
     let mut slow = BTreeMap::new();
     for key in section.keys() {
-        let nodes = parse_nodes(key.trim_start_matches(['n', 'N']), capacity);
+        let nodes = parse_nodes(hosts.numbered(key).trim_start_matches('n'), capacity);
         let nodes = nodes.map_err(|reason| section.invalid(key, reason))?;
         let factor = section.number(key, SLOWDOWN)?.unwrap_or(1.0);
         slow.extend(nodes.into_iter().map(|node| (node, factor)));

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::MachineError;
+use super::hosts::Hosts;
 use super::section::{Read, Section, parse_count};
 use super::time::Time;
 use super::units::Unit;
@@ -67,7 +68,11 @@ pub(super) const KINDS: [(&str, Kind); 6] = [
     ("graph", kind(&["edges", "file"], read_graph)),
 ];
 
-pub(super) fn read_topology(top: &Section<'_>, nics: u32, host_latency: Time) -> Read<Topology> {
+pub(super) fn read_topology(
+    top: &Section<'_>,
+    nics: u32,
+    host_latency: Time,
+) -> Read<(Topology, Hosts)> {
     let section = top.section("topology")?;
     let Some(kind) = section.choice("kind", &KINDS)? else {
         let all = KINDS.iter().flat_map(|(_, kind)| kind.keys.iter().copied());
@@ -108,6 +113,8 @@ pub(super) fn read_topology(top: &Section<'_>, nics: u32, host_latency: Time) ->
         faults: Faults::default(),
     };
 
+    let hosts = section.parsed("hosts", |list| Hosts::parse(list, topology.shape.nodes()))?;
+    let hosts = hosts.unwrap_or_default();
     let slow = top.section("slow_links")?;
     for key in slow.keys() {
         let factor = match slow.text(key)? {
@@ -117,10 +124,10 @@ pub(super) fn read_topology(top: &Section<'_>, nics: u32, host_latency: Time) ->
             }
             _ => slow.number(key, SLOWDOWN)?.unwrap_or(1.0),
         };
-        let degraded = topology.degrade(&key.to_lowercase(), factor);
+        let degraded = topology.degrade(&hosts.numbered(key), factor);
         degraded.map_err(|reason| slow.invalid(key, reason))?;
     }
-    Ok(topology)
+    Ok((topology, hosts))
 }
 
 fn read_cable(links: &Section<'_>, class: &str, default: Option<Cable>) -> Read<Cable> {

@@ -20,8 +20,9 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         let leaves @ [from, to] = self.leaves(ranks);
         let protocol = self.prices.of(self.run.spec, true, bytes).protocol;
         let path = match protocol.recv_copy {
+            // Where no CPU copies it, something must move it inside one part too.
+            Pace::FREE if from != to || protocol.send_copy == Pace::FREE => Path::Pushed,
             _ if from == to => Path::Shared,
-            Pace::FREE => Path::Pushed,
             _ => Path::Pulled,
         };
         (path, self.run.spec.inside.route(leaves, drop))
@@ -58,8 +59,12 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
         let latency = spec
             .inside
             .route(self.leaves([from, to]), |link| self.way.push(link));
+        let mut pace = protocol.message_pace.max(protocol.rank_pace);
+        if self.way.is_empty() {
+            pace = pace.max(spec.memory.copy);
+        }
+        let own = pace.time(bytes);
         let [idle, done] = self.take_way(from, now, bytes);
-        let own = protocol.message_pace.max(protocol.rank_pace).time(bytes);
         let stream = &mut self.details[from as usize].stream_free[1];
         *stream = now.max(*stream) + protocol.rank_pace.time(bytes);
         let tail = (self.run.reached(id))
@@ -104,6 +109,14 @@ impl<P: Probe, W: Wire<P>> Hosts<'_, P, W> {
                 .inside
                 .route_to_nic(ends, is_outward, |link| self.way.push(link));
             length = length.max(self.take_way(rank, now, bytes)[1] - now);
+        }
+        if latency != Time::ZERO {
+            // The wire takes this as a least length, so its own time must not hide the latency.
+            let (node, nic) = (ports[0] / spec.nic.count, ports[0] % spec.nic.count);
+            let plug = spec.topology.plug(self.placement[node as usize], nic);
+            let pace = plug.map_or(Pace::FREE, |plug| plug.pace);
+            let on_link = pace.time(spec.packets.with_headers(bytes));
+            length = length.max(on_link).max(spec.bus.pace.time(bytes));
         }
         self.run.transfers[id].time = length + latency;
     }

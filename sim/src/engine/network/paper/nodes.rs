@@ -113,6 +113,23 @@ fn a_rank_takes_the_nearest_nic_and_pays_the_way_to_it() {
 }
 
 #[test]
+fn a_long_message_also_pays_the_latency_to_a_far_nic() {
+    let far = format!("{NO_BUS} node.socket.count=2 node.socket.latency=80ns nic.level=socket");
+    assert_eq!(sent(&far, 2, &[(1, 2, 1_000)])[2], 2_350.0 + 80.0);
+}
+
+#[test]
+fn two_ranks_on_one_gpu_pay_for_a_copy() {
+    assert_eq!(sent(GPUS, 8, &[(0, 1, 1_000)])[1], 150.0 + 1_000.0 + 100.0);
+}
+
+#[test]
+fn a_fault_goes_by_a_hosts_name_before_a_nodes_number() {
+    let named = format!("{NO_BUS} topology.hosts=n[1-8] slow_links.n2=3");
+    assert_eq!(messages(&named, &[(0, 1, 1_000)])[1], 4_350.0);
+}
+
+#[test]
 fn a_message_that_changes_rail_crosses_the_spine() {
     let tree = "nic.count=2 topology.rails=true";
     let graph = "nic.count=2 topology.kind=graph \
