@@ -49,7 +49,10 @@ fn validate_predicts_what_compare_does() {
         .replace('.', ",")
         .replace('\n', "\r\n\r\n");
     folder.write("t.csv", &format!("\u{feff}Our runs\r\n{saved}"));
-    assert_eq!(folder.rows("validate t.csv --machine leonardo"), rows);
+    assert_eq!(
+        folder.rows("validate t.csv --machine leonardo"),
+        after_barrier
+    );
 }
 
 #[test]

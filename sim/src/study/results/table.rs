@@ -16,7 +16,7 @@ pub(crate) const MEASURED: Column = &["measured_us", "latency_us", "median_us", 
 
 const TEXTS: [&str; 5] = ["job", "ran", "skipped", "model", "key"];
 const COUNTS: [&str; 4] = ["messages", "runs", "candidates", "pruned"];
-const FLAGS: [&str; 2] = ["budget_spent", "valid"];
+const FLAGS: [&str; 3] = ["budget_spent", "valid", "proved"];
 
 /// The rows in the CSV of `compare`, `tune` or `bench`.
 pub(super) fn saved(text: &str) -> Result<Vec<Record>, TableError> {
