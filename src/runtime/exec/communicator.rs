@@ -1,6 +1,7 @@
 //! A rank's handle on its group.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,8 +30,8 @@ use crate::{Layout, Problem, Rank, Registry, Schedule};
 pub struct Communicator<T: RawTransport> {
     pub(super) shared: Shared<T>,
     pub(super) team: Arc<Team>,
-    /// The planner has it too, but is away during a collective call.
-    pub(super) registry: Registry,
+    /// The planner has it too, but is away during a collective call. No call changes it.
+    pub(super) registry: AssertUnwindSafe<Registry>,
 }
 
 impl<T: RawTransport> Communicator<T> {
@@ -41,14 +42,14 @@ impl<T: RawTransport> Communicator<T> {
         Self {
             shared,
             team,
-            registry: Registry::builtin(),
+            registry: AssertUnwindSafe(Registry::builtin()),
         }
     }
 
     /// Uses these algorithms and this tuning instead of the built-in ones.
     #[must_use]
     pub fn with_registry(mut self, registry: Registry) -> Self {
-        self.registry = registry.clone();
+        *self.registry = registry.clone();
         self.set(|session, planner| planner.set_registry(session, registry))
     }
 
@@ -250,7 +251,7 @@ impl<T: RawTransport> Communicator<T> {
     /// such plans whenever it likes, but all must run them one at a time and in the same order.
     /// A disagreement does what it does [without checks](Self::with_checks).
     pub fn plan_local<E: Pod>(&self, call: &Call) -> Result<Plan<E, T>, Error> {
-        let (registry, team) = (&self.registry, &self.team);
+        let (registry, team) = (&*self.registry, &self.team);
         let slot = self.shared.with(|session| {
             let program =
                 planner::program(registry, team, session.transport(), call, size_of::<E>());
@@ -326,7 +327,7 @@ impl<T: RawTransport> Communicator<T> {
     }
 
     pub(crate) fn registry(&self) -> Result<Registry, Error> {
-        Ok(self.registry.clone())
+        Ok(self.registry.0.clone())
     }
 }
 

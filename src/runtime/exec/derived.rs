@@ -65,7 +65,7 @@ impl<T: RawTransport> Communicator<T> {
         Ok(Self {
             shared,
             team,
-            registry,
+            registry: std::panic::AssertUnwindSafe(registry),
         })
     }
 

@@ -169,6 +169,13 @@ pub unsafe trait RawTransport {
         Err(TransportError::new(None, cause))
     }
 
+    /// Sends `data` if that can be done at once, and says whether it was. By default it never can.
+    /// A communicator does not call it, so a new transport can leave it out.
+    fn try_send(&mut self, to: Rank, tag: u32, data: &[u8]) -> bool {
+        let _ = (to, tag, data);
+        false
+    }
+
     /// A hint just before a receive of `len` bytes that the caller will then only wait for. The
     /// transport may poll up to `spins` times for the message, so that the receive is done at once.
     fn linger(&mut self, from: Rank, len: usize, spins: u32) {
