@@ -56,20 +56,3 @@ fn check_this_thread() {
         std::panic::resume_unwind(Box::new(Interrupted));
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_threads_that_heed_it_stop() {
-        let interrupt = Arc::new(Interrupt::default());
-        interrupt.raise();
-        check();
-        let heeding = std::thread::spawn(move || {
-            interrupt.heed();
-            check();
-        });
-        assert!(heeding.join().unwrap_err().is::<Interrupted>());
-    }
-}

@@ -1,3 +1,4 @@
 //! The library's integration tests, in one binary.
 
 mod exec;
+mod interrupt;
