@@ -24,6 +24,7 @@ pub(crate) mod time;
 pub(crate) mod topology;
 pub(crate) mod typical;
 pub(crate) mod units;
+pub(crate) mod ways;
 
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
@@ -284,9 +285,18 @@ impl Machine {
 
     /// The same with these values, which are marked as assumed.
     pub(crate) fn assuming(&self, values: &[(String, String)]) -> Result<Self, MachineError> {
+        self.noting(values, "assumed")
+    }
+
+    /// The same with these values, which get `note` as their comment.
+    pub(crate) fn noting(
+        &self,
+        values: &[(String, String)],
+        note: &str,
+    ) -> Result<Self, MachineError> {
         let mut editor = Editor::new(&self.to_toml())?;
         for (key, value) in values {
-            editor.set(key, value, "assumed")?;
+            editor.set(key, value, note)?;
         }
         Self::described(&editor.text()).map_err(MachineError::without_line)
     }

@@ -7,7 +7,8 @@ use gatherkit::figures::{counted, figure, grouped};
 
 use super::{Bound, Job, Least, flow};
 use crate::Time;
-use crate::machine::capacity::{Arc, Capacities, Carrier, ways_to};
+use crate::machine::capacity::{Arc, Capacities, Carrier};
+use crate::machine::ways::ways_to;
 
 /// The links of a cut that its description names.
 const NAMED: usize = 4;

@@ -1,6 +1,6 @@
 //! What the planner knows of a job: who may send to whom, and at what price. Times are in ps.
 
-use crate::machine::capacity::ways_to;
+use crate::machine::ways::ways_to;
 
 /// What one message takes.
 #[derive(Clone, Debug, Default)]
