@@ -33,16 +33,12 @@ pub(super) fn set(machine: &mut Machine, folds: &Validation) -> Result<(), Machi
         ("measured.high", Some(up(high))),
         ("measured.lead", lead.map(up)),
     ];
-    let note = || Some("derived: from jobs left out of the fit".to_owned());
     let found = found
         .into_iter()
-        .filter_map(|(key, value)| Some((key, value?, note())));
-    let found = Vec::from_iter(found);
-    let settings = found
-        .iter()
-        .map(|(key, value, _)| (*key, value.to_string()));
-    machine.set_all(settings.chain([("measured.nodes", nodes.to_string())]))?;
-    *machine = machine.with_numbers(&found)?;
+        .filter_map(|(key, value)| Some((key.to_owned(), value?.to_string())));
+    let largest = ("measured.nodes".to_owned(), nodes.to_string());
+    let values = Vec::from_iter(found.chain([largest]));
+    *machine = machine.noting(&values, "derived: from jobs left out of the fit")?;
     Ok(())
 }
 
