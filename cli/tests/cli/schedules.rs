@@ -149,3 +149,36 @@ fn an_export_past_a_limit_names_it() {
     let line = "export --to msccl --algorithm recursive-doubling --nodes 64";
     folder.refuses(line, "limit of 71");
 }
+
+#[test]
+fn the_thread_blocks_of_a_gpu_take_turns_to_send() {
+    let gpu = |own: usize| {
+        let block = |(id, peer): (usize, usize)| {
+            let steps = [
+                ("s", 2 * own),
+                ("s", 2 * own + 1),
+                ("r", 2 * peer),
+                ("r", 2 * peer + 1),
+            ];
+            let steps = String::from_iter(steps.iter().enumerate().map(|(s, (kind, at))| {
+                format!(r#"<step s="{s}" type="{kind}" srcbuf="o" srcoff="{at}" dstbuf="o" dstoff="{at}" cnt="1" depid="-1" deps="-1" hasdep="0"/>"#)
+            }));
+            format!(r#"<tb id="{id}" send="{peer}" recv="{peer}" chan="0">{steps}</tb>"#)
+        };
+        let blocks = String::from_iter((0..3).filter(|&peer| peer != own).enumerate().map(block));
+        format!(r#"<gpu id="{own}" i_chunks="0" o_chunks="6" s_chunks="0">{blocks}</gpu>"#)
+    };
+    let (folder, gpus) = (Folder::new(), String::from_iter((0..3).map(gpu)));
+    let head = r#"name="pairs" proto="Simple" nchannels="1" nchunksperloop="6" ngpus="3" coll="allgather" inplace="1""#;
+    folder.write("pairs.xml", &format!("<algo {head}>{gpus}</algo>"));
+    let table: Value = serde_json::from_str(&folder.text("export --schedule pairs.xml")).unwrap();
+    let own = table["transfers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["from"] == 0);
+    assert_eq!(
+        Vec::from_iter(own.map(|it| number(it, "to"))),
+        [1.0, 2.0, 1.0, 2.0]
+    );
+}

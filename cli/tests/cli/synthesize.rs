@@ -39,6 +39,20 @@ fn a_saved_schedule_takes_the_time_that_was_printed() {
 }
 
 #[test]
+fn a_file_that_is_printed_beside_it_does_not_change_the_result() {
+    let (folder, job) = (Folder::new(), "--nodes 8 --ranks-per-node 1 --sizes 8");
+    folder.write(
+        "bruck.json",
+        &folder.text(&format!("export --algorithm bruck:radix=3 {job}")),
+    );
+    folder.text(&format!("synthesize {job} --budget 1 --save alone.json"));
+    folder.text(&format!(
+        "synthesize {job} --budget 1 --schedule bruck.json --save beside.json"
+    ));
+    assert_eq!(folder.read("beside.json"), folder.read("alone.json"));
+}
+
+#[test]
 fn a_tuning_table_names_a_synthesized_winner() {
     let folder = folder();
     let tuned = folder.rows(&format!(

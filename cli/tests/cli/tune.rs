@@ -41,6 +41,21 @@ fn named_algorithms_keep_the_parameters_that_they_set() {
     assert!(winner.contains("inter=tree,inter.radix=3"), "{winner}");
 }
 
+#[test]
+fn a_candidate_that_overflows_the_clock_is_passed_over() {
+    let job =
+        "--machine loggops:G=1000 --nodes 4 --ranks-per-node 1 --sizes 1TiB --collective allgather";
+    let folder = Folder::new();
+    folder.refuses(
+        &format!("compare {job} --algorithm gather-broadcast"),
+        "overflows",
+    );
+    let rows = folder.rows(&format!(
+        "tune {job} --algorithm gather-broadcast --algorithm ring"
+    ));
+    assert_eq!(rows[0]["algorithm"], "ring");
+}
+
 const MEASURED: &str = "collective,algorithm,ran,nodes,ranks,bytes,latency_us
 allgather,native,native,2,8,16,0.5
 allgather,auto,bruck:radix=2 (a remark),2,8,16,1

@@ -141,6 +141,13 @@ fn a_message_that_changes_rail_crosses_the_spine() {
 }
 
 #[test]
+fn each_rail_serves_a_run_of_ranks() {
+    let rails = "nic.count=2 topology.rails=true";
+    assert_eq!(sent(rails, 4, &[(1, 4, 0)])[4], 1_350.0);
+    assert_eq!(sent(rails, 4, &[(2, 4, 0)])[4], 1_350.0 + 60.0);
+}
+
+#[test]
 fn a_node_that_outruns_its_routers_links_feeds_them_all_at_once() {
     let torus = "topology.kind=torus topology.dimensions=4x4 bus.bandwidth=unlimited \
                  link.node.bandwidth=unlimited link.local.bandwidth=1MB/s";
