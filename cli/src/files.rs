@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
+use gatherkit::TuningTable;
 use gatherkit::input::{Counts, Placement};
 use gatherkit_sim::results::{check_writable, destination};
 use gatherkit_sim::{Machine, Noise};
@@ -115,6 +116,8 @@ fn named(arg: &Arg, matches: &ArgMatches) -> Vec<Named> {
         "placement" => texts.filter(|it| !is_rule(it)).map(Into::into).collect(),
         "noise" => (matches.try_get_one::<Noise>(id).ok().flatten())
             .map_or(Vec::new(), |noise| noise.files().to_vec()),
+        "tuning" => (matches.try_get_one::<PathBuf>(id).ok().flatten())
+            .map_or(Vec::new(), |path| TuningTable::schedule_files(path)),
         "set" | "vary" => (matches.get_raw(id).into_iter().flatten())
             .filter_map(|setting| setting.to_str()?.split_once('='))
             .filter(|(key, _)| key.trim().to_lowercase().ends_with("file"))

@@ -1,6 +1,6 @@
 //! The file of a tuning table.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,17 @@ impl TuningTable {
             &path.as_ref().display().to_string(),
             path.as_ref().parent().unwrap_or(Path::new("")),
         )
+    }
+
+    /// The schedules' files that [`read`](Self::read) would open, as far as the table is readable.
+    #[doc(hidden)]
+    pub fn schedule_files(path: &Path) -> Vec<PathBuf> {
+        // A pipe can be read only once.
+        let text = path.is_file().then(|| text::read_file(path).ok()).flatten();
+        let file = text.and_then(|text| toml::from_str::<File>(&text).ok());
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let rules = file.into_iter().flat_map(|file| file.rules);
+        Vec::from_iter(rules.filter_map(|rule| Some(folder.join(rule.schedule?))))
     }
 
     /// Reads a table's text. Paths of schedules start from the working folder.

@@ -189,3 +189,19 @@ fn calibration_uses_a_row_whose_algorithm_has_a_note() {
     let residuals = folder.rows("calibrate bench.json --measured inside-node");
     assert_eq!((residuals.len(), number(&residuals[0], "ranks")), (14, 6.0));
 }
+
+#[test]
+fn an_output_may_not_be_a_schedule_of_the_tuning_table() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("sub")).unwrap();
+    folder.write("sub/made.json", "{}");
+    folder.write(
+        "sub/table.toml",
+        "format = 2\n[[rule]]\ncollective = \"gather\"\nnodes = 4\nranks = 4\nfrom_bytes = 0\n\
+         schedule = \"made.json\"\n",
+    );
+    for output in ["compare --output", "explain --trace"] {
+        let line = format!("{output} sub/made.json --tuning sub/table.toml");
+        folder.refuses(&line, "the input would be lost");
+    }
+}
