@@ -16,6 +16,8 @@ const UNNAMED: &str = "the log does not say which collective it is, and other on
 #[derive(Default)]
 struct Heading {
     program: Option<String>,
+    /// Whether the program gave that name itself, so that no other word of the log counts.
+    is_stated: bool,
     calls: Option<u32>,
     /// By rank.
     hosts: BTreeMap<usize, String>,
@@ -82,12 +84,17 @@ impl Heading {
         let after = |key: &str| {
             words
                 .windows(2)
-                .find(|pair| pair[0] == key)
+                .rfind(|pair| pair[0] == key)
                 .map(|pair| pair[1])
         };
-        let mut names = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        if let Some(name) = names.find(|name| name.trim_end_matches("_mpi").ends_with("_perf")) {
+        let stated = line.split_once("collective test starting:").map(|it| it.1);
+        let mut names =
+            (stated.unwrap_or(line)).split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        if (stated.is_some() || !self.is_stated)
+            && let Some(name) = names.find(|name| name.trim_end_matches("_mpi").ends_with("_perf"))
+        {
             self.program = Some(name.trim_end_matches("_mpi").to_owned());
+            self.is_stated = stated.is_some();
         }
         if words.contains(&"nthread") {
             let count = |three: &[&str]| three[2].parse::<u32>().ok();
@@ -143,7 +150,7 @@ impl Heading {
 
 impl Open {
     fn new(heading: Heading, number: usize, line: &str) -> Option<Self> {
-        let (before, header) = line.split_at(line.find("size")?);
+        let (before, header) = line.split_at(line.rfind("size")?);
         let titles = words(header);
         let column = |names: &[&str]| titles.iter().position(|title| names.contains(title));
         let collective = match heading.program.as_deref() {

@@ -164,3 +164,22 @@ fn allgathers_on_a_few_nodes_predict_gathers_on_more() {
         );
     }
 }
+
+#[test]
+fn no_word_of_a_prefix_is_taken_for_one_of_the_log() {
+    for prefix in [
+        "all_gather_perf.log:",
+        "nccl_perf-1 | ",
+        "size_sweep.out:",
+        "rank 0: ",
+    ] {
+        let sizes = |program| {
+            let text = log(program);
+            let text = String::from_iter(text.lines().map(|line| format!("{prefix}{line}\n")));
+            let table = read("out", &text).remove(0);
+            table.refusal.is_none().then_some(table.points.len())
+        };
+        assert_eq!(sizes("all_gather_perf"), Some(3), "{prefix}");
+        assert_eq!(sizes("alltoall_perf"), None, "{prefix}");
+    }
+}
