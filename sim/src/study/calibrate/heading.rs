@@ -130,10 +130,13 @@ pub(super) fn column_titles(line: &str) -> Option<(usize, Vec<String>)> {
         let words = line[at..].split(|c: char| c.is_whitespace() || "#;,|\"*`\\".contains(c));
         let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(64).collect();
         let has_unit = |word: &&str| ["s)", "b/s"].iter().any(|unit| word.contains(unit));
+        // What stands before a header's own `#` is a prefix, whatever its words.
+        let is_marked = line[..at].trim_end().ends_with('#');
+        let header = if is_marked { &line[at..] } else { line };
         match words[..] {
             ["bytes", "repetitions", ..] | ["group", "bytes", "repetitions", ..] => {}
             // The tables of `bench` and `validate` have a reader of their own.
-            _ if line.contains("algorithm") => return None,
+            _ if header.contains("algorithm") => return None,
             [first, ref rest @ ..] if first == "size" || first.starts_with("size(") => {
                 let is_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
                 (rest.iter().any(has_unit) && !rest.iter().any(is_number)).then_some(())?;

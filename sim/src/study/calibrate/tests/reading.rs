@@ -68,6 +68,7 @@ fn tables_are_found_in_any_log() {
     forms.push(format!("\u{feff}{}", LOG.replace('.', ",").to_uppercase()));
     forms.push(prefixed("\x1b[1;32m0: \x1b[0m", LOG).replace('\r', "\x1b[K\r"));
     forms.push(LOG.replace(' ', "\u{a0}"));
+    forms.push(prefixed("algorithm_ring.out:", LOG));
     forms.push(prefixed("0: ", LOG).replace("0: 1024", "1: 4096 1.0\n0: 1024"));
     for text in forms {
         let tables = log::read(&plain_lines(&text));
