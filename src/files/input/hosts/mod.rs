@@ -9,7 +9,7 @@ pub use ranges::{compress_hosts, count_hosts, expand_hosts};
 
 use std::net::IpAddr;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{InputError, bare, ranks};
 use crate::table::{Column, Header, Line, TableError, lines, uncommented, whole};
@@ -150,7 +150,13 @@ fn table(header: &Header, text: &str) -> Result<Vec<Entry>, TableError> {
     // In a row for each rank, `cpu` is where the rank runs.
     let ranked = header.position(&["rank"]).is_some();
     let count = ranks::column(header, RANKS).or(ranks::column(header, CPUS).filter(|_| !ranked));
-    ranks::rows(header, text, |line, cells| {
+    let title = count.map_or("", |column| header.titles[column].as_str());
+    let is_per_host = [
+        "slots", "ppn", "mpiprocs", "per node", "per_node", "per-node",
+    ]
+    .iter()
+    .any(|word| title.contains(word));
+    let entries = ranks::rows(header, text, |line, cells| {
         let mut titled = header.titles.iter().zip(cells).enumerate();
         let stray = titled.find(|&(column, (title, cell))| {
             let word = title.split([' ', '_']).next().unwrap_or(title);
@@ -163,8 +169,29 @@ fn table(header: &Header, text: &str) -> Result<Vec<Entry>, TableError> {
             ));
         }
         let slots = count.map_or(Ok(1), |column| slots(&cells[column]))?;
+        // Under one title, sinfo gives each node's number and squeue and sacct the job's.
+        let is_list = ranges::count_hosts(&cells[name]).is_ok_and(|hosts| hosts > 1);
+        if count.is_some() && is_list && !is_per_host {
+            return Err(format!(
+                "it is not clear whether `{title}` is for each of these hosts or for all: give \
+                 each host's ranks in a column `slots`"
+            ));
+        }
         Ok(Entry::new(line, &cells[name], slots))
-    })
+    })?;
+    let mut seen = FxHashSet::default();
+    if count.is_some()
+        && ranks::column(header, RANKS).is_none()
+        && let Some(again) = entries.iter().find(|it| !seen.insert(it.name.as_str()))
+    {
+        let cause = format!(
+            "`{:.60}` comes again, so `{title}` could be where a rank runs: call it `slots`, or \
+             add a column `rank`",
+            again.name
+        );
+        return Err(TableError::at(again.line, cause));
+    }
+    Ok(entries)
 }
 
 /// Hosts that are all numbers are the machine's own nodes. Names are numbered as they come.

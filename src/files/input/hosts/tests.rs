@@ -190,3 +190,20 @@ fn a_compressed_list_expands_to_the_same_names() {
         assert_eq!(compress_hosts(&expand_hosts(list).unwrap()), list);
     }
 }
+
+#[test]
+fn a_job_total_or_a_core_number_is_not_taken_for_slots() {
+    for (text, cause) in [
+        ("NodeList|NTasks\nn[1-4]|16\n", "line 2: it is not clear"),
+        ("NODELIST CPUS\nn[1-4] 16\n", "line 2: it is not clear"),
+        (
+            "task,host,cpu\n0,n1,4\n1,n1,5\n",
+            "line 3: `n1` comes again",
+        ),
+    ] {
+        assert!(nodes(text).is_err_and(|it| it.contains(cause)), "{text:?}");
+    }
+    for text in ["host,slots\nn[1-2],2\n", "host,cpus\nn1,2\nn2,2\n"] {
+        assert_eq!(nodes(text), Ok(vec![0, 0, 1, 1]), "{text:?}");
+    }
+}
