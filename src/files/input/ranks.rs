@@ -29,7 +29,7 @@ pub(super) fn header(text: &str, names: Column, is_data: fn(&str) -> bool) -> Op
 pub(super) fn column(header: &Header, names: Column) -> Option<usize> {
     header.titles.iter().position(|title| {
         let word = title.split([' ', '_', '(']).next();
-        word.is_some_and(|word| names.contains(&word))
+        names.contains(&title.as_str()) || word.is_some_and(|word| names.contains(&word))
     })
 }
 

@@ -243,7 +243,10 @@ fn is_colon_list(word: &str) -> bool {
     let names: Vec<&str> = word.split(':').collect();
     let is_name = |name: &&str| name.starts_with(char::is_alphabetic);
     let are_alike = matches!(names[..], [a, b] if a.chars().next() == b.chars().next());
+    // LSF writes neither ranges nor a label, as in `Nodes: n[1-4]`.
+    let is_labelled = word.contains('[') || super::HOST.contains(&names[0]);
     (names.len() > 2 || are_alike)
+        && !is_labelled
         && names.iter().all(is_name)
         && word.parse::<std::net::Ipv6Addr>().is_err()
 }

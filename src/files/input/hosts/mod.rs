@@ -21,6 +21,7 @@ const HOST: Column = &[
     "hostname",
     "hostnames",
     "hostfile",
+    "exec_host",
     "node",
     "nodelist",
     "nodename",
@@ -140,7 +141,7 @@ fn without_c_comments(mut text: &str) -> Result<String, TableError> {
 /// Tells a host such as `node_a` from a heading such as `node_name`.
 fn is_host_name(word: &str) -> bool {
     word.split_once('_')
-        .is_some_and(|(_, rest)| !["name", "names", "id", "list", "number"].contains(&rest))
+        .is_some_and(|(_, rest)| !["name", "names", "id", "list", "number", "host"].contains(&rest))
 }
 
 fn table(header: &Header, text: &str) -> Result<Vec<Entry>, TableError> {

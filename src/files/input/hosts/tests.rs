@@ -207,3 +207,14 @@ fn a_job_total_or_a_core_number_is_not_taken_for_slots() {
         assert_eq!(nodes(text), Ok(vec![0, 0, 1, 1]), "{text:?}");
     }
 }
+
+#[test]
+fn a_label_is_no_host() {
+    for text in ["Nodes: n[01-04]\n", "NodeList: nid1,nid2\n", "Hosts: h1\n"] {
+        assert!(
+            nodes(text).is_err_and(|it| it.contains("line 1")),
+            "{text:?}"
+        );
+    }
+    assert_eq!(nodes("EXEC_HOST\n2*n1:1*n2\n"), Ok(vec![0, 0, 1]));
+}
