@@ -64,7 +64,7 @@ impl Counts {
             if name
                 .split(|c: char| !c.is_alphabetic())
                 .skip(1)
-                .any(|word| parse_size(&format!("1{word}")).is_ok_and(|unit| unit > 1))
+                .any(is_unit)
             {
                 return Err(InputError::new(format_args!(
                     "the column `{name}` has a unit: counts are bytes, or each has its own, as in 4KiB"
@@ -95,6 +95,10 @@ impl Counts {
         }
         let titles = header.map_or(0, |header| header.line);
         let rows = lines(text).skip_while(|line| line.number <= titles || !numeric(line));
+        let first = rows.clone().next().map_or(0, |line| line.number);
+        if let Some(title) = lines(text).take_while(|line| line.number < first).last() {
+            check_title(title)?;
+        }
         // Only brackets tell a list that wraps from a table whose header we do not know.
         let bracketed = |line: Line| line.text.trim_start().starts_with('[');
         let column = rows.clone().nth(1).is_some() && !rows.clone().next().is_some_and(bracketed);
@@ -197,9 +201,43 @@ impl Counts {
     }
 }
 
+fn is_unit(word: &str) -> bool {
+    word == "bits"
+        || word.strip_suffix("bytes").is_some_and(|it| !it.is_empty())
+        || parse_size(&format!("1{word}")).is_ok_and(|unit| unit > 1)
+}
+
+/// Refuses to skip the line above the counts if it changes what they mean.
+fn check_title(line: Line) -> Result<(), TableError> {
+    let mut words = line.text.split(|c: char| !c.is_alphanumeric());
+    let is_scale =
+        |word: &&str| word.len() > 1 && word.starts_with(char::is_alphabetic) && is_unit(word);
+    if let Some(unit) = words.find(is_scale) {
+        return Err(line.error(format_args!(
+            "the title has a unit, `{unit}`: counts are bytes, or each has its own, as in 4KiB"
+        )));
+    }
+    let opened = line.text.rsplit_once('[').map_or("", |parts| parts.1);
+    if !opened.contains(']') && opened.contains(|c: char| c.is_ascii_digit()) {
+        return Err(line.error("the list starts behind other text: delete what is before `[`"));
+    }
+    Ok(())
+}
+
 /// The counts of one line.
 fn list(line: Line) -> Result<Vec<u64>, String> {
     let separator = line.separator();
+    // R starts each line of a vector so, and Hydra each line of a rank.
+    if let Some((label, rest)) = line.text.trim().split_once("] ")
+        && label
+            .strip_prefix('[')
+            .is_some_and(|it| it.parse::<u64>().is_ok())
+        && rest.trim_start().starts_with(|c: char| c.is_ascii_digit())
+    {
+        return Err(format!(
+            "`{label}]` could be a label or a count: delete it, or its brackets"
+        ));
+    }
     let mut cells: Vec<String> = Vec::new();
     for cell in line.cells(separator) {
         let cell = cell.trim_matches(['[', ']', ' ', '\'']);

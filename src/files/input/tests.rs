@@ -118,3 +118,18 @@ fn no_count_is_dropped_as_a_title() {
         assert!(error.contains(cause), "{text:?}: {error}");
     }
 }
+
+#[test]
+fn a_title_or_a_label_that_changes_the_counts_is_refused() {
+    for (text, cause) in [
+        ("size (MB)\n4\n8\n", "line 1: the title has a unit"),
+        ("Sizes in KiB\n4\n8\n", "line 1: the title has a unit"),
+        ("rank,kbytes\n0,4\n", "line 1: the title has a unit"),
+        ("rank,size (kilobytes)\n0,4\n", "has a unit"),
+        ("counts = [4, 8,\n12, 16]\n", "line 1: the list starts"),
+        (" [1] 4 8 12\n[4] 16 20\n", "line 1: `[1]` could be a label"),
+    ] {
+        assert!(counts(text).is_err_and(|it| it.contains(cause)), "{text:?}");
+    }
+    assert_eq!(counts("Run of 4 MiB in all\nbytes\n4\n8\n"), Ok(vec![4, 8]));
+}
