@@ -54,8 +54,8 @@ pub(super) fn rows<T>(
 
 /// Refuses the first word of a row that sums up the others.
 pub(super) fn no_total(word: &str) -> Result<(), String> {
-    match word {
-        "total" | "totals" | "sum" => {
+    match word.trim_end_matches(':') {
+        "total" | "totals" | "sum" | "subtotal" | "grand total" | "average" | "mean" => {
             Err("this looks like a total: delete it, or start it with #".to_owned())
         }
         _ => Ok(()),

@@ -133,3 +133,11 @@ fn a_title_or_a_label_that_changes_the_counts_is_refused() {
     }
     assert_eq!(counts("Run of 4 MiB in all\nbytes\n4\n8\n"), Ok(vec![4, 8]));
 }
+
+#[test]
+fn a_summary_row_is_no_rank() {
+    for label in ["Total:", "Grand Total", "Average", "mean"] {
+        let read = counts(&format!("host,bytes\nant,4\nbee,8\n{label},12\n"));
+        assert!(read.is_err_and(|it| it.contains("line 4")), "{label}");
+    }
+}
