@@ -56,9 +56,19 @@ impl MpiTransport {
     }
 
     /// Its shared memory, for the preload library's gathers.
+    ///
+    /// ```compile_fail,E0133
+    /// fn swap(a: &mut gatherkit_mpi::MpiTransport, b: &mut gatherkit_mpi::MpiTransport) {
+    ///     std::mem::swap(a.node().unwrap(), b.node().unwrap());
+    /// }
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// The value is not moved out or replaced: its memory is unmapped with this transport.
     #[doc(hidden)]
     #[inline]
-    pub fn node(&mut self) -> Option<&mut SharedMemory> {
+    pub unsafe fn node(&mut self) -> Option<&mut SharedMemory> {
         match &mut self.route {
             Route::Messages(_) => None,
             Route::Hybrid(both) => Some(both.node()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use gatherkit::schedule::Status;
-use gatherkit::transport::{RawTransport, Ticket, TransportError};
+use gatherkit::transport::{RawTransport, SharedMemory, Ticket, TransportError};
 use gatherkit::{Capabilities, Layout, Node, Rank};
 use gatherkit_mpi::MpiTransport;
 use rustc_hash::FxHashMap;
@@ -20,6 +20,12 @@ use crate::world::{GATHER_TAG, Hub, TAGS, World};
 const PATIENCE: u32 = 48;
 /// Once that was not enough, waits call MPI from their start, for this many messages.
 const WARY_FOR: u32 = 256;
+
+#[inline(always)]
+fn node_of(hub: &mut Hub) -> Option<&mut SharedMemory> {
+    // SAFETY: this file only calls its methods.
+    unsafe { hub.transport.node() }
+}
 
 /// A rank of a view, as the world knows it.
 #[derive(Clone, Copy)]
@@ -108,14 +114,14 @@ impl View {
 
     pub(crate) fn shares_memory(&self) -> bool {
         self.layout.nodes().len() == 1
-            && (self.members.len() == 1 || self.world.with(|hub| hub.transport.node().is_some()))
+            && (self.members.len() == 1 || self.world.with(|hub| node_of(hub).is_some()))
     }
 
     /// Leaves a gather's block in shared memory, if there is room.
     #[inline]
     pub(crate) fn try_send(&self, to: usize, data: &[u8]) -> bool {
         let (to, tag) = (self.members[to].rank, self.own.tags + GATHER_TAG);
-        let send = |hub: &mut Hub| Some(hub.transport.node()?.try_send(to, tag, data));
+        let send = |hub: &mut Hub| Some(node_of(hub)?.try_send(to, tag, data));
         self.world.with(send) == Some(true)
     }
 
@@ -123,7 +129,7 @@ impl View {
     #[inline]
     pub(crate) fn try_recv(&self, from: usize, data: &mut [u8]) -> bool {
         let (from, tag) = self.lane(from);
-        let receive = |hub: &mut Hub| Some(hub.transport.node()?.try_recv(from, tag, data));
+        let receive = |hub: &mut Hub| Some(node_of(hub)?.try_recv(from, tag, data));
         self.world.with(receive) == Some(true)
     }
 
@@ -137,7 +143,8 @@ impl View {
         is_sure: Option<&mut bool>,
     ) -> Result<Option<(usize, usize)>, TransportError> {
         self.with(|hub| {
-            let node = hub.transport.node().ok_or_else(TransportError::aborted)?;
+            // SAFETY: only its methods are called.
+            let node = unsafe { hub.transport.node() }.ok_or_else(TransportError::aborted)?;
             let complete = if self.world.lock.is_some() {
                 &mut hub.complete
             } else {
