@@ -52,6 +52,18 @@ type Found = Option<(MPI_Comm, u64, *const RefCell<Channel>)>;
 thread_local! {
     /// This thread's last look-ups, the newest first.
     static RECENT: Cell<[Found; 4]> = const { Cell::new([None; _]) };
+    /// The communicator whose attributes this thread is deleting.
+    static FREEING: Cell<Option<MPI_Comm>> = const { Cell::new(None) };
+}
+
+/// Frees a communicator with `native`. Calls that the program's callbacks make on it are passed
+/// on: a channel made then would never be deleted, and would serve the next one with that handle.
+pub(crate) fn freeing(comm: Option<MPI_Comm>, native: impl FnOnce() -> c_int) -> c_int {
+    let outer = FREEING.replace(comm);
+    FREED.fetch_add(1, Relaxed);
+    let code = native();
+    FREEING.set(outer);
+    code
 }
 
 /// The attribute that we give a communicator.
@@ -191,6 +203,9 @@ unsafe fn find(comm: MPI_Comm) -> Result<*const RefCell<Channel>, Unserved> {
     let key = process
         .ok_or(Unserved::PassOn("outside MPI_Init and MPI_Finalize"))?
         .key;
+    if FREEING.get() == Some(comm) {
+        return Err(Unserved::PassOn("the communicator is being freed"));
+    }
     let (mut channel, mut found, mut inter, mut ranks) =
         (ptr::null_mut::<RefCell<Channel>>(), 0, 0, 0);
     // SAFETY: `comm` is live once known not to be null, and our attribute is a boxed channel.

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -171,3 +172,19 @@ wrap!(begin, (count: *mut c_int, words: *mut *mut *mut c_char), MPI_Init PMPI_In
 wrap!(begin, (count: *mut c_int, words: *mut *mut *mut c_char, wanted: c_int, given: *mut c_int),
     MPI_Init_thread PMPI_Init_thread);
 wrap!(end, (), MPI_Finalize PMPI_Finalize);
+
+/// Defines functions that free a communicator.
+macro_rules! freeing {
+    ($($name:ident)+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(comm: *mut MPI_Comm) -> c_int {
+            static NEXT: LazyLock<unsafe extern "C" fn(*mut MPI_Comm) -> c_int> =
+                // SAFETY: the library's function of this name has this form.
+                LazyLock::new(|| unsafe { next!($name: fn(*mut MPI_Comm) -> c_int) });
+            // SAFETY: the program keeps the standard's contract, and the argument is unchanged.
+            unsafe { channel::freeing(comm.as_ref().copied(), || (*NEXT)(comm)) }
+        }
+    )+};
+}
+
+freeing!(MPI_Comm_free PMPI_Comm_free MPI_Comm_disconnect PMPI_Comm_disconnect);

@@ -28,6 +28,32 @@ static void created_and_freed(int rank)
     all_kinds("MPI_COMM_SELF", MPI_COMM_SELF, 3);
 }
 
+static int gather_when_freed(MPI_Comm comm, int key, void *value, void *state)
+{
+    int rank = rank_in(comm), all[MAX_RANKS];
+    passed_on++;
+    return MPI_Allgather(&rank, 1, MPI_INT, all, 1, MPI_INT, comm);
+}
+
+/* A call in a delete callback leaves nothing behind for the next communicator with that handle. */
+static void used_while_freed(int rank)
+{
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, gather_when_freed, &key, NULL);
+    for (int is_open = 0; is_open < 2; is_open++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        MPI_Comm_set_attr(comm, key, NULL);
+        if (is_open)
+            all_kinds("before a delete callback", comm, 1);
+        MPI_Comm_free(&comm);
+        MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
+        all_kinds("after a delete callback", comm, 1);
+        MPI_Comm_free(&comm);
+    }
+    MPI_Comm_free_keyval(&key);
+}
+
 /* Rank 0 alone has had many communicators, so its tags for the next differ from the others'. */
 static void one_rank_far_ahead(int rank)
 {
@@ -145,6 +171,7 @@ void test_communicators(void)
     threads();
     all_kinds("MPI_COMM_WORLD", MPI_COMM_WORLD, 1);
     created_and_freed(rank);
+    used_while_freed(rank);
     one_rank_far_ahead(rank);
     invisible(rank);
     if (size_of(MPI_COMM_WORLD) > 1) {
