@@ -1,7 +1,7 @@
 //! The commands, run inside another program. It serves gatherkit's Python package, and is no part
 //! of the stable interface.
 //!
-//! A [`Call`] has threads of its own, and what they print goes to its [`Session`]. So a command
+//! A [`Call`] has threads of its own, and what they print goes to its `Session`. So a command
 //! need not know where it runs, and calls can run side by side, or after a `fork`.
 
 use std::cell::OnceCell;
