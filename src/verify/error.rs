@@ -25,6 +25,8 @@ pub enum Fault {
     Deadlock,
     /// A block is missing from the output or in the wrong place, or a gap is written.
     WrongResult,
+    /// More than 16,000,000 messages may be in flight at once. The schedule need not be wrong.
+    PastLimit,
 }
 
 /// The first mistake found in a schedule. Its message names the rank, round, peer and span.
@@ -73,6 +75,13 @@ pub(super) struct Site {
 }
 
 impl Site {
+    #[cold]
+    pub(super) fn past_limit(self) -> VerifyError {
+        let detail = "passes the limit of 16,000,000 messages in flight at once; use a window, or \
+                      fewer ranks or segments";
+        self.error(Fault::PastLimit, detail)
+    }
+
     /// An error that reads "rank 1, round 2: the send of … `detail`".
     #[cold]
     pub(super) fn error(self, fault: Fault, detail: impl fmt::Display) -> VerifyError {

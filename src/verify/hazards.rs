@@ -2,6 +2,7 @@
 //!
 //! They are all that memory safety needs, so the executor runs them too.
 
+use super::MAX_IN_FLIGHT;
 use super::error::{Fault, Site, VerifyError};
 use super::intervals::{Intervals, MAX_BUFFER, address};
 use crate::schedule::{Buffer, Gate, Op, Round, Span};
@@ -12,14 +13,34 @@ struct InFlight {
     rounds: Intervals<usize>,
     /// Messages of earlier rounds are complete.
     oldest: usize,
+    /// How many more may start before the complete ones are forgotten.
+    until_sweep: usize,
 }
 
 impl InFlight {
+    const FEW: usize = 1024;
+
     fn new() -> Self {
         Self {
             rounds: Intervals::new(),
             oldest: 0,
+            until_sweep: Self::FEW,
         }
+    }
+
+    #[inline]
+    fn start(&mut self, site: Site, span: Span) -> Result<(), VerifyError> {
+        self.rounds.assign(address(span), site.round);
+        self.until_sweep -= 1;
+        if self.until_sweep == 0 {
+            let left = self.rounds.retain(|round| round >= self.oldest);
+            // Each of them needs an operation of another rank.
+            if 2 * left > MAX_IN_FLIGHT {
+                return Err(site.past_limit());
+            }
+            self.until_sweep = (left / 4).max(Self::FEW);
+        }
+        Ok(())
     }
 
     fn round_using(&self, span: Span) -> Option<usize> {
@@ -92,19 +113,19 @@ impl<'a> RankChecker<'a> {
             Op::Send { to, span, .. } => {
                 self.peer(site, to)?;
                 self.read(site, span)?;
-                self.sends.rounds.assign(address(span), site.round);
+                self.sends.start(site, span)?;
             }
             Op::Multicast { set, span } => {
                 if !self.schedule.multicast_set(set).contains(&self.rank) {
                     return Err(site.error(Fault::BadPeer, "names a set that the rank is not in"));
                 }
                 self.read(site, span)?;
-                self.sends.rounds.assign(address(span), site.round);
+                self.sends.start(site, span)?;
             }
             Op::Recv { from, span, .. } => {
                 self.peer(site, from)?;
                 self.write(site, span)?;
-                self.recvs.rounds.assign(address(span), site.round);
+                self.recvs.start(site, span)?;
             }
             Op::Copy { from, to } => {
                 self.read(site, from)?;

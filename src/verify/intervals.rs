@@ -46,6 +46,18 @@ impl<V: Copy + PartialEq> Intervals<V> {
         self.pages[0].clear();
     }
 
+    /// Drops the runs whose value fails the test, and returns how many are left.
+    pub(super) fn retain(&mut self, keep: impl Fn(V) -> bool) -> usize {
+        self.pages.retain_mut(|page| {
+            page.retain(|run| keep(run.value));
+            !page.is_empty()
+        });
+        if self.pages.is_empty() {
+            self.pages.push(Vec::new());
+        }
+        self.pages.iter().map(Vec::len).sum()
+    }
+
     /// The page and index of the first run that ends at or after `position`.
     #[inline]
     fn seek(&self, position: u64) -> (usize, usize) {

@@ -71,6 +71,11 @@ impl Mailbox {
         None
     }
 
+    /// The most ends that have waited at one time.
+    pub(super) fn peak(&self) -> usize {
+        self.links.len()
+    }
+
     /// The oldest waiting end of each channel, in the order of the channels.
     pub(super) fn waiting(&self) -> Vec<(Channel, End)> {
         let oldest = self

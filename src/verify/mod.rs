@@ -20,6 +20,9 @@ use std::ops::Range;
 use crate::schedule::{Round, Tag};
 use crate::{Rank, Schedule};
 
+/// The most sends and receives that may be open at one time, which bounds a proof's memory.
+const MAX_IN_FLIGHT: usize = 16_000_000;
+
 /// What a correct schedule costs, as counted by [`verify`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Proof {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::error::{Fault, Site, VerifyError};
 use super::mailbox::{Channel, End, Mailbox};
 use super::memory::{Expected, Memory, Payload};
-use super::{Log, Message, Proof};
+use super::{Log, MAX_IN_FLIGHT, Message, Proof};
 use crate::schedule::{Backend, Cursor, Gate, Op, Round, SetId, Span, Status, Tag, Token};
 use crate::{Rank, Schedule};
 
@@ -100,6 +100,9 @@ impl World<'_> {
             self.record(channel, end.span);
         }
         let Some(other) = self.mailbox.offer(channel, end) else {
+            if self.mailbox.peak() > MAX_IN_FLIGHT {
+                return Err(site(channel, end).past_limit());
+            }
             return Ok(Status::Pending);
         };
         let (send, recv) = if end.sends {

@@ -66,7 +66,10 @@ fn row(args: &Args, registry: &Registry, problem: &Problem, spec: &Spec) -> Reco
         Ok(schedule) => match args.limits.check(&schedule) {
             Ok(()) => {
                 row = row.with_ran(schedule.resolved());
-                gatherkit::verify(&schedule).map_err(|mistake| ("error", mistake.to_string()))
+                gatherkit::verify(&schedule).map_err(|mistake| match mistake.fault() {
+                    gatherkit::Fault::PastLimit => ("limit", mistake.to_string()),
+                    _ => ("error", mistake.to_string()),
+                })
             }
             Err(limit) => Err(("limit", limit.to_string())),
         },
