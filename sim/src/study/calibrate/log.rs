@@ -71,6 +71,8 @@ impl Reader {
             // OSU goes through its sizes again for each datatype, under a header but no title.
             if rest.contains("datatype:") {
                 self.voices[voice].open = None;
+            } else if self.tables[table].is_ended_by(rest) {
+                self.silence(owner);
             } else {
                 self.tables[table].take(number, rest);
             }

@@ -1,5 +1,7 @@
 //! The columns and rows of one table of OSU or IMB.
 
+use std::collections::BTreeSet;
+
 use gatherkit::table::{Line, Sheet, TableError};
 
 use super::timings::{Pattern, Statistic, Timings, holds_two_runs};
@@ -18,6 +20,7 @@ pub(super) struct Rows {
     /// Those two cells of each row, and its line. What a comma means takes all of them to tell.
     cells: String,
     lines: Vec<usize>,
+    sizes: BTreeSet<u64>,
 }
 
 impl Rows {
@@ -49,6 +52,7 @@ impl Rows {
             columns,
             cells: "size\tresult\n".to_owned(),
             lines: Vec::new(),
+            sizes: BTreeSet::new(),
         }
     }
 
@@ -68,6 +72,29 @@ impl Rows {
             cells.retain(|cell| !cell.is_empty());
         }
         cells
+    }
+
+    /// Whether the line, without the table's prefix, heads a table of some other program.
+    pub(super) fn is_ended_by(&self, text: &str) -> bool {
+        let mut words = text.split([' ', '#']).filter(|word| !word.is_empty());
+        !self.lines.is_empty()
+            && words.next().is_some_and(|word| SIZE.contains(&word))
+            && text.contains(['[', '('])
+            && words.next().is_some_and(|word| !is_number(word))
+    }
+
+    /// After other text, a new size below the largest is the job's own output, such as a date.
+    fn belongs(&mut self, number: usize, size: &str) -> bool {
+        let Ok(size) = size.parse::<u64>() else {
+            return true;
+        };
+        let is_apart = self.lines.last().is_some_and(|last| last + 1 < number);
+        let goes_back = self.sizes.len() > 1 && self.sizes.last() > Some(&size);
+        if is_apart && goes_back && !size.is_power_of_two() && !self.sizes.contains(&size) {
+            return false;
+        }
+        self.sizes.insert(size);
+        true
     }
 
     /// Takes a line that has the table's prefix, without it. It need not be a row.
@@ -100,6 +127,9 @@ impl Rows {
             self.table.refuse(failed);
         } else if cells.len() >= count && results.iter().all(is_result) && is_number(&cells[value])
         {
+            if !self.belongs(number, &cells[size]) {
+                return self.table.damaged.push(number);
+            }
             self.cells += &format!("{}\t{}\n", cells[size], cells[value]);
             self.lines.push(number);
         } else if cells.len() <= count && results.len() <= 1 || results.iter().any(is_spoilt) {

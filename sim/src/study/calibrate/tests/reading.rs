@@ -86,6 +86,22 @@ fn tables_are_found_in_any_log() {
     }
 }
 
+#[test]
+fn what_follows_a_table_is_not_its_rows() {
+    let table = "# OSU MPI Latency Test v7.4\n# Size Latency (us)\n8 2.0\n4096 3.0\n";
+    for (after, damaged) in [
+        (
+            "---\n #bytes #iterations t_min[usec] t_max[usec]\n2 1000 1.10 4.20\n",
+            &[][..],
+        ),
+        ("Energy used:\n2026 12.5\n", &[6]),
+    ] {
+        let tables = log::read(&format!("{table}{after}"));
+        assert_eq!(times(&tables[0]), [(8, 2.0), (4096, 3.0)], "{after}");
+        assert_eq!(tables[0].damaged, damaged, "{after}");
+    }
+}
+
 fn times(table: &timings::Timings) -> Vec<(u64, f64)> {
     assert_eq!(table.refusal, None);
     table.points.iter().map(|it| (it.bytes, it.us)).collect()
