@@ -142,8 +142,9 @@ impl Receive {
                 total = total.saturating_add(bytes);
             }
         }
+        // Displacements from `MPI_BOTTOM` may be addresses.
         let all = Data {
-            start: receive.start,
+            start: first,
             datatype: receive.datatype,
             bytes: total,
         };

@@ -1,6 +1,8 @@
 /* Ranks that describe the same data differently. */
 #include "check.h"
 
+#include <sys/mman.h>
+
 /* A datatype that holds `ints` integers. */
 struct shape {
     MPI_Datatype type;
@@ -149,6 +151,26 @@ static void bottom(MPI_Comm comm)
     MPI_Type_free(&recv);
 }
 
+/* Open MPI also takes addresses as the displacements of plain bytes. MPICH refuses that. */
+static void addresses_as_displacements(MPI_Comm comm)
+{
+#ifdef OPEN_MPI
+    char *all = mmap((void *)(1 << 28), 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require((size_t)all < 1u << 30, "addresses as displacements", "no low memory");
+    char mine = (char)(rank_in(comm) + 5);
+    int counts[MAX_RANKS], places[MAX_RANKS];
+    for (int r = 0; r < size_of(comm); r++)
+        counts[r] = 1, places[r] = (int)(size_t)(all + r);
+    MPI_Allgatherv(&mine, 1, MPI_BYTE, MPI_BOTTOM, counts, places, MPI_BYTE, comm);
+    served++;
+    for (int r = 0; r < size_of(comm); r++)
+        require(all[r] == r + 5, "addresses as displacements", "wrong value");
+    munmap(all, 4096);
+#else
+    (void)comm;
+#endif
+}
+
 void test_datatypes(MPI_Comm comm)
 {
     struct shape shapes[SHAPES];
@@ -165,6 +187,7 @@ void test_datatypes(MPI_Comm comm)
         charted(comm, shapes[i]);
     reused_handles(comm);
     bottom(comm);
+    addresses_as_displacements(comm);
     for (int i = 2; i < SHAPES; i++)
         MPI_Type_free(&shapes[i].type);
 }
