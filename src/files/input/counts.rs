@@ -56,11 +56,26 @@ impl Counts {
         let text = &bare(text);
         let header = ranks::header(text, COLUMN, |_| false);
         // Beside `bytes`, a count is of elements.
-        let column = |header| ranks::column(header, &["bytes"]).or(ranks::column(header, COLUMN));
+        let column = |header| {
+            [&["bytes"][..], COLUMN]
+                .into_iter()
+                .find_map(|names| Some((names, ranks::column(header, names)?)))
+        };
         if let Some(header) = &header
-            && let Some(column) = column(header)
+            && let Some((names, column)) = column(header)
         {
             let name = &header.titles[column];
+            let is_rival = |title: &&String| {
+                *title != name && ranks::is_named(title, names) && name != "bytes"
+                    || ["unit", "units"].contains(&title.as_str())
+            };
+            if let Some(other) = header.titles.iter().find(is_rival) {
+                let cause = format!(
+                    "the columns `{name}` and `{other}` can be read in two ways: give the counts \
+                     in one column `bytes`, and no column of units"
+                );
+                return Err(TableError::at(header.line, cause).into());
+            }
             if name
                 .split(|c: char| !c.is_alphabetic())
                 .skip(1)

@@ -33,7 +33,9 @@ impl Placement {
         let kind = match Spec::new(argument).name() {
             "block" => Kind::Block,
             "round-robin" | "roundrobin" | "cyclic" => Kind::RoundRobin,
-            _ if is_list(argument) => Kind::Given(hosts::list(argument)?),
+            _ if is_list(argument) && !argument.contains(['*', ':']) => {
+                Kind::Given(hosts::list(argument)?)
+            }
             _ if is_host_list(argument) => return Self::from_text(argument),
             _ => return from_file(argument, &["block", "round-robin"], Self::from_text),
         };

@@ -14,6 +14,7 @@ pub(super) fn header(text: &str, names: Column, is_data: fn(&str) -> bool) -> Op
         let width = header.titles.len();
         let plausible = !line.text.contains(|c: char| c.is_ascii_digit() || c == '=')
             && (header.width() > 1 || !header.titles.iter().any(|title| is_data(title)))
+            && !(header.titles.iter()).all(|title| is_data(title) && is_named(title, names))
             // Parted by spaces, a title such as "bytes for each rank" would look like a header.
             && (header.separator != ' '
                 || width == 1
@@ -27,10 +28,15 @@ pub(super) fn header(text: &str, names: Column, is_data: fn(&str) -> bool) -> Op
 
 /// The first column whose title starts with one of these words.
 pub(super) fn column(header: &Header, names: Column) -> Option<usize> {
-    header.titles.iter().position(|title| {
-        let word = title.split([' ', '_', '(']).next();
-        names.contains(&title.as_str()) || word.is_some_and(|word| names.contains(&word))
-    })
+    header
+        .titles
+        .iter()
+        .position(|title| is_named(title, names))
+}
+
+pub(super) fn is_named(title: &str, names: Column) -> bool {
+    let word = title.split([' ', '_', '(']).next();
+    names.contains(&title) || word.is_some_and(|word| names.contains(&word))
 }
 
 /// Reads each row. If there is a `rank` column, the rows are put in its order.

@@ -141,3 +141,15 @@ fn a_summary_row_is_no_rank() {
         assert!(read.is_err_and(|it| it.contains("line 4")), "{label}");
     }
 }
+
+#[test]
+fn two_columns_that_could_decide_a_count_are_refused() {
+    for header in [
+        "rank,size,unit",
+        "rank,count,size",
+        "rank,bytes_in,bytes_out",
+    ] {
+        let read = counts(&format!("{header}\n0,4,8\n"));
+        assert!(read.is_err_and(|it| it.contains("two ways")), "{header}");
+    }
+}

@@ -145,9 +145,12 @@ fn is_host_name(word: &str) -> bool {
 }
 
 fn table(header: &Header, text: &str) -> Result<Vec<Entry>, TableError> {
-    // Beside a list of nodes, `nodes` is how many they are, and `name` is the job's.
-    let name = ranks::column(header, &HOST[..HOST.len() - 2]).or(ranks::column(header, HOST));
-    let name = name.unwrap_or(0);
+    // Beside a host, `node` is its number; beside a list of nodes, `nodes` is how many they are,
+    // and `name` is the job's.
+    let name = (header.position(&["host", "hostname", "host name", "node name", "nodelist"]))
+        .or(ranks::column(header, &HOST[..HOST.len() - 2]))
+        .or(ranks::column(header, HOST))
+        .unwrap_or(0);
     // In a row for each rank, `cpu` is where the rank runs.
     let ranked = header.position(&["rank"]).is_some();
     let count = ranks::column(header, RANKS).or(ranks::column(header, CPUS).filter(|_| !ranked));
@@ -167,6 +170,13 @@ fn table(header: &Header, text: &str) -> Result<Vec<Entry>, TableError> {
             return Err(format!(
                 "it is not clear whether the column `{title}` gives a host's ranks: call it \
                  `slots`, or add a column of that name"
+            ));
+        }
+        if ["nodes", "hosts"].contains(&&*header.titles[name]) && whole(&cells[name]).is_some() {
+            return Err(format!(
+                "`{}` could be a node's number or how many there are: call the column `node`, or \
+                 use --nodes",
+                cells[name]
             ));
         }
         let slots = count.map_or(Ok(1), |column| slots(&cells[column]))?;

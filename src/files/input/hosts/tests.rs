@@ -218,3 +218,22 @@ fn a_label_is_no_host() {
     }
     assert_eq!(nodes("EXEC_HOST\n2*n1:1*n2\n"), Ok(vec![0, 0, 1]));
 }
+
+#[test]
+fn a_number_or_a_name_is_not_taken_for_the_wrong_column() {
+    assert_eq!(nodes("node_a,node_b\n"), Ok(vec![0, 1]));
+    assert_eq!(
+        nodes("node id,host,slots\n7,ant,2\n9,bee,1\n"),
+        Ok(vec![0, 0, 1])
+    );
+    assert!(nodes("nodes,ppn\n4,16\n").is_err_and(|it| it.contains("line 2: `4` could be")));
+}
+
+#[test]
+fn typed_hosts_may_start_with_a_digit() {
+    for list in ["2*n01:2*n02", "10.0.0.1:2,10.0.0.2:2"] {
+        let placement = Placement::load(list).unwrap();
+        let ranks = placement.given().unwrap().ranks();
+        assert_eq!((placement.hosts().len(), ranks), (2, 4), "{list}");
+    }
+}
