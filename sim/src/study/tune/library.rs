@@ -193,6 +193,7 @@ pub fn openmpi_rules_with(table: &TuningTable, sizes: SizeRules) -> Result<Strin
             for rule in rules {
                 let (spec, plain, v) = Library::OpenMpi.find(rule)?;
                 lines.push(match irregular {
+                    true if name(spec) == "recursive-doubling" => (rule.from_bytes(), v, "bruck"),
                     true => (rule.from_bytes(), v, name(spec)),
                     false => (total_bytes(rule), plain, name(spec)),
                 });
