@@ -53,6 +53,22 @@ def test_they_take_the_time_of_the_built_in_ones() -> None:
         )
 
 
+def test_sends_overlap_unless_each_waits_for_the_last() -> None:
+    @gk.algorithm
+    def waiting(s: gk.Builder) -> None:
+        last: dict[int, int] = {}
+        p = s.ranks
+        for step in range(p - 1):
+            for rank in range(p):
+                last[rank] = s.send(rank, (rank + 1) % p, (rank - step) % p, after=last.get(rank))
+
+    all_three: list[Any] = [ring, waiting, "ring"]
+    rows = gk.compare(algorithms=all_three, machine="lumi", nodes=8, ranks_per_node=4, sizes="1k")
+    eager, patient, built_in = (row["latency_us"] for row in rows)
+    assert eager == pytest.approx(built_in / 3, rel=0.1)
+    assert patient == pytest.approx(built_in, rel=0.01)
+
+
 def test_they_are_proved_for_any_job() -> None:
     job: dict[str, Any] = {"nodes": 3, "ranks_per_node": 2, "counts": [5, 0, 9, 1, 64, 3]}
     rows = gk.verify(
