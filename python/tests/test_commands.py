@@ -113,6 +113,19 @@ def test_figures() -> None:
         rows.plot().save("mine.pdf")
 
 
+def test_picked_and_joined_rows_keep_what_they_differ_in() -> None:
+    buses = {"bus.bandwidth": ["2GB/s", "450MB/s", "900MB/s"]}
+    rows = gk.compare(**JOB, algorithm="ring", sizes="4k", vary=buses)
+    assert gk.plot(list(rows), title="").svg == rows.plot(title="").svg
+    machines = gk.compare(**JOB, algorithm="ring", machine=["qsnet2", "lumi"])
+    assert gk.plot(machines[:], title="").svg == machines.plot(title="").svg
+
+    quiet = gk.compare(**JOB, algorithm="ring")
+    noisy = gk.compare(**JOB, algorithm="ring", noise="late=5us", runs=6)
+    svg = gk.plot(pandas.DataFrame(quiet + noisy)).svg
+    assert svg.count('class="panel"') == 2 and "6 runs" in svg
+
+
 @pytest.mark.parametrize(
     ("keywords", "flags"),
     [

@@ -178,7 +178,7 @@ def validate(
 
 @command
 def plot(*sources: list[dict[str, Any]] | File, **flags: object) -> Figure:
-    """Draws results or their files. Several are laid over each other."""
+    """Draws results, some of their rows, a DataFrame of them or a file. Several are overlaid."""
     return drawn("plot", "plot", sources, flags)
 
 

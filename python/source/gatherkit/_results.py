@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import html
 import json
+import math
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,6 +20,8 @@ from ._machine import Machine
 
 # A notebook shows this many rows.
 SHOWN_ROWS = 60
+# The fields that say what was simulated, beside the varied keys that have a dot.
+ORIGINS = ("machine", "settings", "noise", "L", "o", "g", "G", "O", "S")
 
 
 class Figure:
@@ -120,6 +125,35 @@ def results(ending: Ending) -> Results:
     raise failure
 
 
+def loose(given: Iterable[Mapping[str, Any]]) -> Results:
+    """Rows that were picked or joined, with the header that tells a plot what they differ in."""
+    # pandas has NaN for a missing field, and floats for the other counts in its column.
+    rows = [
+        {
+            key: int(value) if isinstance(value, float) and value.is_integer() else value
+            for key, value in row.items()
+            if not (isinstance(value, float) and math.isnan(value))
+        }
+        for row in given
+    ]
+    timed = [row for row in rows if "latency_us" in row]
+    varied = {}
+    for key in dict.fromkeys(key for row in timed for key in row):
+        if key in ORIGINS or "." in key:
+            values = (row.get(key) for row in timed)
+            texts = dict.fromkeys(it if isinstance(it, str) else "" for it in values)
+            if len(texts) > 1:
+                varied[key] = {text: quantity(key, text) for text in texts if text}
+    return Results({"format": 1, "varied": varied, "rows": rows})
+
+
+def quantity(key: str, text: str) -> float | None:
+    """The number that a varied value stands for, if any."""
+    with contextlib.suppress(UsageError, KeyError):
+        return Machine(set={key: text})[key]
+    return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else None
+
+
 def drawn(
     command: str,
     flag: str,
@@ -131,12 +165,10 @@ def drawn(
     with tempfile.TemporaryDirectory() as folder:
         files = []
         for number, source in enumerate(sources, 1):
+            if hasattr(source, "to_dict"):
+                source = source.to_dict("records")
             if isinstance(source, list):
-                rows = (
-                    source
-                    if isinstance(source, Results)
-                    else Results({"format": 1, "rows": source})
-                )
+                rows = source if isinstance(source, Results) else loose(source)
                 source = Path(folder, f"results {number}.json")
                 source.write_text(rows.to_json(), encoding="utf-8")
             files.append(source)
