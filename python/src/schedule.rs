@@ -121,7 +121,11 @@ impl Builder {
 
     fn _build(&mut self, py: Python<'_>) -> PyResult<Schedule> {
         let table = self.table.take().ok_or_else(built)?;
-        detached(py, || table.build().map(Schedule))
+        let first = self.nodes.first();
+        let each = (self.nodes.iter())
+            .take_while(|&node| Some(node) == first)
+            .count();
+        detached(py, || table.build().map(|table| Schedule(table, each)))
     }
 }
 
@@ -149,7 +153,7 @@ fn numbers<T>(given: &Bound<'_, PyAny>, read: impl Fn(i64) -> PyResult<T>) -> Py
 
 /// An algorithm for one number of ranks, as a checked table of messages. Its length is theirs.
 #[pyclass(frozen, module = "gatherkit")]
-pub(crate) struct Schedule(pub(crate) TransferTable);
+pub(crate) struct Schedule(pub(crate) TransferTable, usize);
 
 #[pymethods]
 impl Schedule {
@@ -169,6 +173,12 @@ impl Schedule {
     #[getter]
     fn ranks(&self) -> usize {
         self.0.ranks()
+    }
+
+    /// The ranks on each node of the job that it was written for.
+    #[getter]
+    fn ranks_per_node(&self) -> usize {
+        self.1
     }
 
     /// The root, if it is a gather.

@@ -103,6 +103,12 @@ def test_a_schedule_is_exported_for_the_command(command: Command, form: Any) -> 
     )
 
 
+@pytest.mark.parametrize("ranks", [8, 6])
+def test_a_schedule_runs_on_the_nodes_that_it_was_written_for(ranks: int) -> None:
+    (row,) = gk.compare(algorithm=by_node.schedule(ranks, ranks_per_node=4), sizes=8)
+    assert (row["nodes"], row["ranks"]) == (2, ranks) and row["latency_us"] > 0
+
+
 def test_a_sweep_is_resumed_only_with_the_same_messages() -> None:
     gk.compare(algorithm=ring.schedule(4), output="rows.json")
     gk.compare(algorithm=ring.schedule(4), resume="rows.json")

@@ -99,11 +99,13 @@ def take_algorithms(given: dict[str, object]) -> list[Algorithm | Schedule]:
 def fit_job(given: dict[str, object], schedule: Schedule) -> None:
     """Takes from a schedule what the keywords leave open, as --schedule does from a file."""
     given.setdefault("root", schedule.root)
-    each, nodes = given.get("ranks_per_node", 1), given.get("nodes")
+    each, nodes = given.get("ranks_per_node", schedule.ranks_per_node), given.get("nodes")
     if "placement" in given or not isinstance(each, int):
         return
     if isinstance(nodes, int) and nodes > 0:
         given.setdefault("ranks_per_node", max(schedule.ranks // nodes, 1))
+    elif nodes is None and "ranks_per_node" not in given and schedule.ranks % each:
+        given["placement"] = [rank // each for rank in range(schedule.ranks)]
     elif nodes is None:
         given.update(ranks_per_node=each, nodes=max(schedule.ranks // max(each, 1), 1))
 
