@@ -154,6 +154,9 @@ def test_keywords_are_checked() -> None:
         empty: dict[str, Any] = {keyword: []}
         with pytest.raises(gk.UsageError, match="is empty"):
             gk.compare(**empty)
+    noises: Any = ["asci-q", "timer-tick"]
+    with pytest.raises(gk.UsageError, match="one noise"):
+        gk.compare(nodes=2, noise=noises)
     with pytest.raises(gk.UsageError, match="unrecognized subcommand"):
         gk.run("compair")
 

@@ -36,6 +36,9 @@ class Flag:
             # Leaving the flag out would quietly give its default.
             if not values:
                 raise UsageError(f"`{self.keyword}` is empty")
+            # Joined by commas, they would quietly be one noise that is their sum.
+            if self.long == "noise" and len(values) > 1:
+                raise UsageError("`noise` takes one noise: call once for each, or add terms with +")
         if not self.repeats:
             values = [(".." if self.is_range else ",").join(values)]
         return [f"--{self.long}={each}" if self.long else each for each in values]
