@@ -246,3 +246,17 @@ fn predicted_and_measured_rows_give_their_origin() {
         "{row}"
     );
 }
+
+#[test]
+fn a_table_says_which_leads_are_within_the_noise() {
+    let folder = Folder::new();
+    let line =
+        "compare --collective gather --nodes 8 --sizes 8,1k --algorithm tree --algorithm auto";
+    let noisy = folder.text(&format!("{line} --noise late=50us --format markdown"));
+    assert!(
+        noisy.contains("at 8 B the lead over tree is within the noise.")
+            && !noisy.contains("at 1 KiB the lead"),
+        "{noisy}"
+    );
+    assert!(!folder.text(line).contains("within the noise"));
+}

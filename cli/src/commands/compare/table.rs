@@ -84,6 +84,7 @@ impl Tables<'_> {
             let mut grids = Vec::from_iter(parts.map(|sizes| self.grid(&caption, &lines, sizes)));
             if let Some(last) = grids.last_mut() {
                 last.notes = lines.iter().flat_map(remarks).collect();
+                last.notes.extend(sizes.iter().filter_map(tie));
                 last.notes.extend(doubts(&sizes));
             }
             grids
@@ -188,6 +189,27 @@ fn remarks((name, rows): &(String, Vec<&Record>)) -> Vec<String> {
         .filter(|(said, _)| !said.is_empty())
         .map(placed)
         .collect()
+}
+
+/// Names those that the fastest at one size leads only within the noise, as the map of winners does.
+fn tie((bytes, rivals): &(u64, Vec<&Record>)) -> Option<String> {
+    let proved = rivals.iter().filter(|row| !row.is_unproved());
+    let timed = Vec::from_iter(proved.filter_map(|row| Some((row.latency_us()?, *row))));
+    let &(best, winner) = timed.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+    // Below six runs there is no interval for the median.
+    let reach = winner.time("median_high_us").or(winner.time("max_us"))?;
+    let tied = timed.iter().filter(|(time, row)| {
+        let low = row.time("median_low_us").or(row.time("min_us"));
+        *time > best && low.is_some_and(|low| low <= reach)
+    });
+    let names = Vec::from_iter(group(tied, |it| name(it.1)).into_iter().map(|it| it.0));
+    (!names.is_empty()).then(|| {
+        format!(
+            "at {} the lead over {} is within the noise.",
+            format_size(*bytes),
+            names.join(", ")
+        )
+    })
 }
 
 /// On a machine that was fitted to real jobs, how far those stray, and which leads they could undo.
