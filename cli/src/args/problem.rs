@@ -72,6 +72,15 @@ impl ProblemArgs {
         self.counts.is_some()
     }
 
+    /// The flag, if it is given, that overrides this key of the machine.
+    pub(crate) fn overriding(&self, key: &str) -> Option<&'static str> {
+        match &*key.to_lowercase().replace('-', "_") {
+            "job.nodes" if self.nodes.is_some() => Some("--nodes"),
+            "job.ranks_per_node" if self.ranks_per_node.is_some() => Some("--ranks-per-node"),
+            _ => None,
+        }
+    }
+
     /// The same flags, with a schedule's job for what they leave open.
     pub(super) fn for_job(&self, ranks: usize, root: Option<Rank>) -> Self {
         Self {

@@ -90,6 +90,11 @@ fn senseless_axes_are_refused() {
             &format!("--vary nic.count={many} --vary topology.taper={many}"),
             "limit of 1,000",
         ),
+        (
+            "--vary job.ranks_per_node=1,2",
+            "--ranks-per-node overrides",
+        ),
+        ("--vary job.nodes=2,4", "--nodes overrides"),
         ("--each-run", "--noise"),
     ] {
         folder.refuses(&format!("{JOB} {flags}"), cause);

@@ -4,7 +4,7 @@ pub(super) mod table;
 
 use std::num::NonZeroU32;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gatherkit::{Collective, Problem, Registry, Spec};
 use gatherkit_sim::Sweep;
 use gatherkit_sim::results::Record;
@@ -142,6 +142,11 @@ pub(super) fn run_rows<R: Rows>(args: &Args, registry: &Registry, work: &mut R) 
         points.extend(own.map(|point| point.with_field("seed", seed)));
     }
     let (first, varied) = (args.machine.first(), study.varied(&variants));
+    for key in varied.keys() {
+        if let Some(flag) = args.problem.overriding(key) {
+            bail!("{flag} overrides every value of --vary {key}: give only one of them");
+        }
+    }
     args.pictures
         .check(&Vec::from_iter(varied.keys().cloned()))?;
     let mut header = Results::of(R::COMMAND, Vec::new()).with("machine", first.json(machines[0]));
