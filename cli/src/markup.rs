@@ -11,6 +11,12 @@ const UNSHOWN: &str = "key model machine settings noise seed repeat ran time_ps 
 const OF_THE_JOB: [&str; 5] = ["job", "collective", "nodes", "ranks", "bytes"];
 /// LaTeX breaks the lines of a column that has more characters than this.
 const LONG: usize = 28;
+/// Letters that pdfLaTeX does not know, each followed by its name in a formula.
+const SIGNS: &str = r"
+    µ\mu ×\times ÷\div −- ≤\le ≥\ge ≈\approx ≠\ne ∞\infty ⌈\lceil ⌉\rceil ⌊\lfloor ⌋\rfloor
+    √\surd α\alpha β\beta γ\gamma δ\delta ε\varepsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa
+    λ\lambda μ\mu ν\nu ξ\xi π\pi ρ\rho σ\sigma τ\tau υ\upsilon φ\phi χ\chi ψ\psi ω\omega Γ\Gamma
+    Δ\Delta Θ\Theta Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Markup {
@@ -151,11 +157,9 @@ fn escaped(text: &str, markup: Markup) -> String {
         (_, '^') => "\\textasciicircum{}".to_owned(),
         (_, '–') => "--".to_owned(),
         _ => {
-            let signs = "µμ×÷−≤≥⌈⌉⌊⌋√".chars();
-            let names =
-                r"\mu \mu \times \div - \le \ge \lceil \rceil \lfloor \rfloor \surd".split(' ');
-            let name = signs.zip(names).find(|(sign, _)| *sign == letter);
-            name.map_or(letter.to_string(), |(_, name)| format!("${name}$"))
+            let mut signs = SIGNS.split_whitespace();
+            let name = signs.find_map(|sign| sign.strip_prefix(letter));
+            name.map_or(letter.to_string(), |name| format!("${name}$"))
         }
     };
     let text = String::from_iter(text.chars().map(letter));

@@ -152,6 +152,11 @@ fn tables_for_papers_mark_the_winner_and_keep_text_as_text() {
     assert!(
         find(&latex, "bruck &").contains(r"\textbf{") && !find(&latex, "ring &").contains("textbf")
     );
+    let greek = folder.text(&format!("{line}α-β≈Δ --format latex"));
+    assert!(
+        greek.contains(r"$\alpha$-$\beta$$\approx$$\Delta$") && greek.is_ascii(),
+        "{greek}"
+    );
     let markdown = folder.text(&format!("{line} --format markdown"));
     assert!(markdown.contains(r"a\_b\&c%\|\<i\>\\x"), "{markdown}");
     assert!(find(&markdown, "| bruck").contains("**") && !find(&markdown, "| ring").contains('*'));
