@@ -254,7 +254,13 @@ impl Report {
         }
         let collectives = Vec::from_iter(data.by_collective().into_keys()).join(" and ");
         let labels = Vec::from_iter(data.sources.iter().map(|source| &*source.label));
-        let what = format!("{collectives} latency");
+        // A single machine has its changes in its name.
+        let settings = distinct(&data.points, |point| point.row.text("settings"));
+        let has_several = self.results.iter().any(|it| !it.header.machines.is_empty());
+        let what = match Vec::from_iter(settings)[..] {
+            [Some(settings)] if has_several => format!("{collectives} latency with {settings}"),
+            _ => format!("{collectives} latency"),
+        };
         words::capitalised(
             match labels[..] {
                 [one] => format!("{what}, {one}"),

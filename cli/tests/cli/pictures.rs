@@ -99,3 +99,15 @@ fn a_study_is_drawn_as_its_flags_say() {
         folder.refuses(&format!("plot a.json {flags}"), cause);
     }
 }
+
+#[test]
+fn a_figure_names_its_settings_its_calls_and_its_noise() {
+    let folder = Folder::new();
+    folder.text(&format!(
+        "{COMPARE} --machine qsnet2 --machine lumi --set nic.gap=1us --repeat 3 --plot a.svg"
+    ));
+    let svg = folder.read("a.svg");
+    assert!(svg.contains("with nic.gap=1us") && svg.contains("each of 3 calls in a row"));
+    folder.text("explain --nodes 2 --noise late=5us --plot b.svg");
+    assert!(folder.read("b.svg").contains("with noise late=5us"));
+}

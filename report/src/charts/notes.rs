@@ -21,6 +21,7 @@ pub(super) fn is_shaded(points: &[Point]) -> bool {
         <= 2
 }
 
+/// How the times were taken: under which noise, and in how many calls.
 pub(super) fn noise_notes(points: &[Point]) -> Vec<String> {
     let note = |Point { row, .. }: &Point| {
         let noise = row
@@ -33,7 +34,15 @@ pub(super) fn noise_notes(points: &[Point]) -> Vec<String> {
             seed.unwrap_or_default()
         ))
     };
-    distinct(points, note).into_iter().flatten().collect()
+    let repeated = |Point { row, .. }: &Point| {
+        let calls = row.count("repeat").filter(|&calls| calls > 1)?;
+        Some(format!(
+            "Times are for each of {} in a row.",
+            counted(calls, "call")
+        ))
+    };
+    let notes = distinct(points, note).into_iter();
+    notes.chain(distinct(points, repeated)).flatten().collect()
 }
 
 /// What the picture cannot say for itself: what its bands mean, and what it leaves out.

@@ -170,7 +170,7 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
         args.noise
             .noise
             .as_ref()
-            .map(|_| format!(", with noise (seed {})", args.problem.seed)),
+            .map(|noise| format!(", with noise {noise} (seed {})", args.problem.seed)),
     );
     title.extend(schedule.is_none().then_some(", not proved"));
     let drawn = timeline.write(&why, &problem, &title);
