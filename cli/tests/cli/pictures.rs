@@ -111,3 +111,15 @@ fn a_figure_names_its_settings_its_calls_and_its_noise() {
     folder.text("explain --nodes 2 --noise late=5us --plot b.svg");
     assert!(folder.read("b.svg").contains("with noise late=5us"));
 }
+
+#[test]
+fn a_bound_that_all_layers_share_is_drawn_once() {
+    let folder = Folder::new();
+    folder.text(
+        "compare --nodes 2 --sizes 8,1k --algorithm bruck --vary algorithm.radix=2,4 \
+         --overlay algorithm.radix --plot a.svg",
+    );
+    let svg = folder.read("a.svg");
+    let counts = ["class=\"bound\"", "lower bound"].map(|it| svg.matches(it).count());
+    assert_eq!(counts, [1, 1]);
+}

@@ -23,7 +23,8 @@ pub(super) fn draw(
     shape: &Shape,
 ) -> Block {
     let points = Vec::from_iter(panels.iter().flat_map(|panel| panel.points.iter().copied()));
-    let (legend, cell) = (legend(data, &points, axis), shape.cell(across));
+    let sole_bound = sole_bound(data, &points);
+    let (legend, cell) = (legend(data, &points, axis, sole_bound), shape.cell(across));
     let (width, height) = match (cell, across) {
         (Some(cell), _) => (cell, (0.6 * cell).min(300.0)),
         (_, 1) => (480.0, (legend.0.len() as f64 * 17.0).clamp(320.0, 480.0)),
@@ -73,6 +74,7 @@ pub(super) fn draw(
             axis,
             places: &places,
             is_shaded,
+            sole_bound,
             shift: 0.0,
         };
         let content = plot.draw(&panel.points);
@@ -94,8 +96,34 @@ pub(super) fn draw(
     Block::column([plots, legend], 6.0)
 }
 
+/// The source whose bound stands for all, if the others' lie on it or there are none.
+fn sole_bound(data: &Data, points: &[Point]) -> Option<usize> {
+    let mark = |point: &Point| {
+        let (row, bound) = (point.row, point.drawn_bound()?);
+        let variant = data.variant(row, Along::Size);
+        Some((
+            variant,
+            row.nodes(),
+            row.ranks(),
+            row.bytes(),
+            bound.to_bits(),
+        ))
+    };
+    let bounded = points.iter().filter(|point| point.drawn_bound().is_some());
+    let mut courses = group(bounded, |point| point.source)
+        .into_iter()
+        .map(|(source, own)| {
+            (
+                source,
+                BTreeSet::from_iter(own.into_iter().filter_map(mark)),
+            )
+        });
+    let (source, first) = courses.next()?;
+    courses.all(|(_, course)| course == first).then_some(source)
+}
+
 /// The algorithms in the order of their lines' right ends, then the bound, then the sources.
-fn legend(data: &Data, points: &[Point], axis: Along) -> Legend {
+fn legend(data: &Data, points: &[Point], axis: Along, sole_bound: Option<usize>) -> Legend {
     let drawn = points.iter().filter(|point| point.drawn().is_some());
     let last = |own: Vec<&Point<'_>>| {
         let end = own
@@ -119,7 +147,8 @@ fn legend(data: &Data, points: &[Point], axis: Along) -> Legend {
     };
     let mut entries = Vec::from_iter(ends.into_iter().map(entry));
     let bounded = distinct(points, |point| point.drawn_bound().map(|_| point.source));
-    let bounded = Vec::from_iter(bounded.into_iter().flatten());
+    let mut bounded = Vec::from_iter(bounded.into_iter().flatten());
+    bounded.retain(|&source| sole_bound.is_none_or(|sole| sole == source));
     // A real machine may well beat the bound of a simulated one.
     let beside_real = points
         .iter()
@@ -152,6 +181,7 @@ struct Plot<'a> {
     /// Where each value of a varied key stands.
     places: &'a [f64],
     is_shaded: bool,
+    sole_bound: Option<usize>,
     /// How far a line is moved sideways, so that its bars stand clear of the others'.
     shift: f64,
 }
@@ -174,7 +204,9 @@ impl Plot<'_> {
         };
         html! {
             @for (index, line) in lines.values().enumerate() { (shifted(index).band(line)) }
-            @for (source, own) in group(points, |point| point.source) { (self.bound(source, &own)) }
+            @for (source, own) in group(points, |point| point.source) {
+                @if self.sole_bound.is_none_or(|sole| sole == source) { (self.bound(source, &own)) }
+            }
             @for (index, line) in lines.values().enumerate() { (shifted(index).line(line)) }
         }
     }
