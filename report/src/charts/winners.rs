@@ -98,7 +98,11 @@ pub(super) fn draw(data: &Data, shape: &Shape) -> Block {
         }
     }
     let maps = Block::column(maps, 16.0);
-    let mut notes = vec!["Each cell marks the fastest algorithm. A number is the runner-up's time as a multiple of it.".to_owned()];
+    let mut notes = vec!["Each cell marks the fastest algorithm.".to_owned()];
+    // Narrow cells have no room for their numbers.
+    if maps.body.0.contains("×</text>") {
+        notes.push("A number is the runner-up's time as a multiple of it.".to_owned());
+    }
     notes.extend(noise_notes(&data.points));
     if data
         .points

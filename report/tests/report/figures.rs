@@ -168,3 +168,15 @@ fn an_algorithm_looks_the_same_in_any_company_and_keeps_its_whole_name() {
     assert_eq!(looks, all.map(|name| look(&[name], name)));
     assert_eq!(HashSet::from(looks).len(), 4);
 }
+
+#[test]
+fn a_map_explains_its_numbers_only_if_it_has_room_for_them() {
+    let rows =
+        (0..12).flat_map(|power| [row("a", 4, 1 << power, 1.0), row("b", 4, 1 << power, 2.0)]);
+    let report = report(rows);
+    assert!(says(&report.to_winners_svg(), "runner-up"));
+    assert!(!says(
+        &report.with_width(238.0).to_winners_svg(),
+        "runner-up"
+    ));
+}
