@@ -40,6 +40,10 @@ impl Model {
         self.0.get(key)
     }
 
+    fn unit(&self, key: &str) -> Option<&'static str> {
+        self.0.unit_of(key)
+    }
+
     fn to_toml(&self) -> String {
         self.0.to_toml()
     }

@@ -28,6 +28,14 @@ def test_a_changed_machine_is_the_one_that_set_gives() -> None:
     assert names[1] in gk.compare(algorithm="ring", nodes=2, machine=machine).plot().svg
 
 
+def test_a_value_is_written_in_the_unit_in_which_it_is_read() -> None:
+    machine = gk.Machine("qsnet2")
+    machine["bus.bandwidth"] *= 2
+    machine["nic.latency"] = 2e-6
+    assert (machine["bus.bandwidth"], machine["nic.latency"]) == (1.8e9, 2e-6)
+    assert "bus.bandwidth" in machine and "bus.colour" not in machine
+
+
 def test_an_error_leaves_it_as_it_was() -> None:
     machine = gk.Machine("qsnet2")
     with pytest.raises(gk.UsageError, match="did you mean"):

@@ -88,8 +88,9 @@ def named(command: str, keywords: Mapping[str, object]) -> dict[str, object]:
         if value is None or not flags:
             continue
         if keyword not in names:
+            known = ", ".join(flag.keyword for flag in flags)
             near = difflib.get_close_matches(keyword, names, n=1)
-            hint = f"did you mean `{near[0]}`?" if near else f"it takes {', '.join(names)}"
+            hint = f"did you mean `{near[0]}`?" if near else f"it takes {known}"
             raise TypeError(f"{command} has no keyword `{keyword}`: {hint}")
         if names[keyword] in given:
             raise TypeError(f"`{names[keyword]}` is given twice")

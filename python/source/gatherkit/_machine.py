@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import numbers
 import os
 import re
 from collections.abc import Hashable, Iterable, Mapping
@@ -67,9 +68,13 @@ class Machine:
     def set(self, values: Mapping[str, object]) -> None:
         """Changes values together, as --set does. After an error it is as it was.
 
-        Times and bandwidths have units, as in {"bus.bandwidth": "2GB/s"}. None removes a key.
+        Times and bandwidths have units, as in {"bus.bandwidth": "2GB/s"}. A plain number for one
+        that it states already is in the unit in which that is read. None removes a key.
         """
         settings = {key: setting(value) for key, value in values.items()}
+        for key, value in values.items():
+            if isinstance(value, numbers.Real) and (unit := self._model.unit(key)):
+                settings[key] += f" {unit}"
         self._model = self._model.changed(list(settings.items()))
         self._changes = self._changes | settings
 
@@ -83,6 +88,10 @@ class Machine:
         if number is None:
             raise KeyError(key)
         return number
+
+    def __contains__(self, key: str) -> bool:
+        """Whether it has a number under this key."""
+        return self._model.get(key) is not None
 
     def set_graph(self, graph: Any, nodes: Iterable[Hashable] | None = None) -> None:
         """Makes an undirected networkx graph its topology.

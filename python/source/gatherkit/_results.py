@@ -21,7 +21,7 @@ from ._machine import Machine
 # A notebook shows this many rows.
 SHOWN_ROWS = 60
 # The fields that say what was simulated, beside the varied keys that have a dot.
-ORIGINS = ("machine", "settings", "noise", "L", "o", "g", "G", "O", "S")
+ORIGINS = ("machine", "settings", "noise", "counts", "placement", "L", "o", "g", "G", "O", "S")
 
 
 class Figure:

@@ -265,6 +265,16 @@ impl Machine {
         self.network()?.values.get(&canonical(key))?.number
     }
 
+    /// The unit of what [`get`](Self::get) gives, if that is a time or a bandwidth.
+    #[doc(hidden)]
+    pub fn unit_of(&self, key: &str) -> Option<&'static str> {
+        match self.network()?.values.get(&canonical(key))?.unit? {
+            units::Unit::Seconds => Some("s"),
+            units::Unit::BytesPerSecond => Some("B/s"),
+            units::Unit::Ratio(..) => None,
+        }
+    }
+
     /// What its file states, by dotted key.
     pub(crate) fn values(&self) -> impl Iterator<Item = (&String, &Stated)> + Clone {
         self.network().into_iter().flat_map(|it| &it.values)
