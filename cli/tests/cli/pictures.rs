@@ -123,3 +123,36 @@ fn a_bound_that_all_layers_share_is_drawn_once() {
     let counts = ["class=\"bound\"", "lower bound"].map(|it| svg.matches(it).count());
     assert_eq!(counts, [1, 1]);
 }
+
+#[test]
+fn every_machine_on_an_axis_is_named() {
+    let folder = Folder::new();
+    folder.text(
+        "compare --nodes 2 --ranks-per-node 1 --sizes 4k --algorithm ring --against machine \
+         --machine loggops:L=2500,o=1500,g=1000,G=6 --machine loggops:L=5000,o=1500,g=1000,G=6 \
+         --machine qsnet2 --width column --plot a.svg",
+    );
+    let svg = folder.read("a.svg");
+    let axis = svg.split_once("class=\"panel\"").unwrap().1;
+    let axis = axis.split_once("<path").unwrap().0;
+    assert!(
+        ["L=2500", "L=5000", "qsnet2"]
+            .iter()
+            .all(|it| axis.contains(it)),
+        "{axis}"
+    );
+}
+
+#[test]
+fn a_lead_too_small_to_trust_is_a_tie_on_the_map() {
+    let folder = Folder::new();
+    folder.text(
+        "compare --machine lumi --nodes 16 --ranks-per-node 1 --sizes 8 --algorithm bruck \
+         --algorithm recursive-doubling --winners a.svg",
+    );
+    let svg = folder.read("a.svg");
+    assert!(
+        svg.contains("class=\"tie\"") && svg.contains("real jobs"),
+        "{svg}"
+    );
+}

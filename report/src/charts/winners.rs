@@ -22,7 +22,7 @@ const TIE: &str = "#a6a6a6";
 pub(crate) struct Contest<'a> {
     pub(crate) best: f64,
     pub(crate) winner: Point<'a>,
-    /// The others that it does not lead, or leads within the noise.
+    /// The others that it does not lead, or leads within the noise or by too little to trust.
     pub(crate) tied: Vec<Point<'a>>,
     /// The next fastest, with its time as a multiple of the best.
     pub(crate) runner_up: Option<(Point<'a>, f64)>,
@@ -46,8 +46,9 @@ impl<'a> Contest<'a> {
         // The spread in a table of measurements is not that of its predictions.
         let doubt = |point: &Point| Band::doubt(point.row).filter(|_| point.is_sampled);
         let reach = doubt(&winner).map_or(best, |span| span.high.max(best));
+        let trusted = best * trusted_lead(&winner).unwrap_or(1.0);
         let ties = |(time, it): &&(f64, Point)| {
-            doubt(it).map_or(*time, |span| span.low.min(*time)) <= reach
+            doubt(it).map_or(*time, |span| span.low.min(*time)) <= reach || *time < trusted
         };
         let next = rivals.clone().next().filter(|_| is_drawable(best));
         Some(Self {
@@ -57,6 +58,10 @@ impl<'a> Contest<'a> {
             runner_up: next.map(|&(time, point)| (point, time / best)),
         })
     }
+}
+
+fn trusted_lead(point: &Point) -> Option<f64> {
+    point.row.get("trusted_lead")?.as_f64()
 }
 
 /// A job with its varied values, which sorts as a reader expects.
@@ -110,6 +115,9 @@ pub(super) fn draw(data: &Data, shape: &Shape) -> Block {
         .any(|it| it.is_sampled && Band::doubt(it.row).is_some())
     {
         notes.push("A lead within the noise is a tie.".to_owned());
+    }
+    if data.points.iter().any(|it| trusted_lead(it).is_some()) {
+        notes.push("A lead that the variation between real jobs could undo is a tie.".to_owned());
     }
     let note = Block::note(&notes.join(" "), maps.width);
     Block::column([maps, note], 8.0)

@@ -48,6 +48,7 @@ impl Frame<'_> {
         let (width, height) = (self.x.length, self.y.length);
         let title = Self::heading(self.title, self.x);
         let above = ABOVE.max(headroom.max(title.height) + 7.0);
+        let depth = (self.x.ticks.iter()).fold(0.0, |most, it| it.1.depth().max(most));
         let marks = html! {
             @for (x, label) in &self.x.ticks {
                 @let major = !matches!(label, Label::None);
@@ -71,7 +72,7 @@ impl Frame<'_> {
                         path d="M-4 4l4-8m4 0l-4 8" stroke=(GREY) {}
                     }
                 }
-                (Text::new(self.x_title, 12.0).centred().at(width / 2.0, height + 33.0))
+                (Text::new(self.x_title, 12.0).centred().at(width / 2.0, height + depth + 33.0))
                 @if !self.y_title.is_empty() {
                     g transform="rotate(-90)" { (Text::new(self.y_title, 12.0).centred().at(-height / 2.0, 7.0 - self.left)) }
                 }
@@ -79,7 +80,7 @@ impl Frame<'_> {
         };
         Block {
             width: self.left + width + RIGHT,
-            height: above + height + BELOW,
+            height: above + height + depth + BELOW,
             body,
         }
     }

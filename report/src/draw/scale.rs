@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::{Text, px};
+use super::{Block, Text, px};
 use crate::words::grouped;
 
 pub(super) const TICK_SIZE: f64 = 11.0;
@@ -16,6 +16,8 @@ const ZERO: f64 = 40.0;
 pub(super) enum Label {
     None,
     Plain(String),
+    /// In several lines, below a horizontal axis.
+    Broken(Block),
 }
 
 impl Label {
@@ -23,15 +25,27 @@ impl Label {
         match self {
             Self::None => 0.0,
             Self::Plain(text) => Text::new(text, TICK_SIZE).width(),
+            Self::Broken(block) => block.width,
+        }
+    }
+
+    /// The room that it takes beyond one line.
+    pub(super) fn depth(&self) -> f64 {
+        match self {
+            Self::Broken(block) => (block.height - TICK_SIZE).max(0.0),
+            _ => 0.0,
         }
     }
 
     pub(super) fn at(&self, x: f64, y: f64, anchor: &str) -> Markup {
         html! {
-            text x=(px(x)) y=(px(y + 0.35 * TICK_SIZE)) font-size=(TICK_SIZE) text-anchor=(anchor) {
-                @match self {
-                    Self::None => {}
-                    Self::Plain(text) => (text),
+            @match self {
+                Self::None => {}
+                Self::Plain(text) => {
+                    text x=(px(x)) y=(px(y + 0.35 * TICK_SIZE)) font-size=(TICK_SIZE) text-anchor=(anchor) { (text) }
+                }
+                Self::Broken(block) => {
+                    g transform={ "translate(" (px(x - block.width / 2.0)) " " (px(y - 0.6 * TICK_SIZE)) ")" } { (block.body) }
                 }
             }
         }
@@ -233,11 +247,22 @@ impl Scale {
         let logarithmic = numbers
             .as_ref()
             .is_some_and(|all| all.iter().all(|&it| it > 0.0));
+        let (are_words, pitch) = (numbers.is_none(), length / names.len().max(1) as f64);
         let places = numbers.unwrap_or_else(|| (0..names.len()).map(|it| it as f64).collect());
         let ends = [places.first(), places.last()].map(|it| it.copied().unwrap_or(1.0));
         let mut scale = Self::bare(logarithmic, ends.into(), length);
         let half =
             |name: Option<&&String>| name.map_or(0.0, |it| Text::new(it, TICK_SIZE).width() / 2.0);
+        // A number can be told from its neighbours, but a word that is left out is lost.
+        let is_crowded = names.iter().any(|it| 2.0 * half(Some(it)) > pitch - 6.0);
+        if are_words && is_crowded && pitch >= 3.0 * TICK_SIZE {
+            scale.distances = (pitch / 2.0, length - pitch / 2.0);
+            for (name, &place) in names.iter().zip(&places) {
+                let label = Text::new(name, TICK_SIZE).centred().paragraph(pitch - 6.0);
+                scale.ticks.push((scale.at(place), Label::Broken(label)));
+            }
+            return (scale, places);
+        }
         let pad = |name| (half(name) - 10.0).clamp(PAD, PAD.max(length / 3.0));
         scale.distances = (pad(names.first()), length - pad(names.last()));
         let mut free = -20.0;

@@ -100,7 +100,11 @@ impl<'a> Text<'a> {
             lines.push(&rest[..end]);
             rest = rest[end..].trim_start();
         }
-        let x = if self.anchor.is_some() { width } else { 0.0 };
+        let x = match self.anchor {
+            Some("middle") => width / 2.0,
+            Some(_) => width,
+            None => 0.0,
+        };
         let pitch = LEADING * self.size;
         let body = html! {
             @for (index, text) in lines.iter().enumerate() {
