@@ -5,10 +5,13 @@ use serde_json::{Map, Value};
 use crate::output::{grouped, microseconds};
 
 /// Fields that say how a row came about, or repeat another. A page has no room for them.
-const UNSHOWN: &str = "key model machine settings noise seed repeat ran time_ps candidates pruned \
-    budget_spent past_limit";
+const UNSHOWN: &str = "key model machine settings seed repeat ran time_ps candidates pruned \
+    budget_spent past_limit in_place min_us p25_us p75_us p99_us max_us";
 /// Fields that go in the caption if all rows agree.
-const OF_THE_JOB: [&str; 5] = ["job", "collective", "nodes", "ranks", "bytes"];
+const OF_THE_JOB: &str =
+    "job collective algorithm nodes ranks bytes placement counts root noise runs";
+/// About the characters that fit the text of an article. A wider table gets smaller type.
+const WIDE: usize = 64;
 /// LaTeX breaks the lines of a column that has more characters than this.
 const LONG: usize = 28;
 /// Letters that pdfLaTeX does not know, each followed by its name in a formula.
@@ -55,7 +58,9 @@ impl Grid {
         };
         let mut caption = caption.to_owned();
         columns.retain(|(key, _)| {
-            let first = rows[0].get(key).filter(|_| OF_THE_JOB.contains(&&**key));
+            let first = rows[0]
+                .get(key)
+                .filter(|_| OF_THE_JOB.split(' ').any(|it| it == key));
             let common = first.filter(|_| rows.iter().all(|row| row.get(key) == first));
             caption.extend(common.map(|value| format!(", {key} {}", text(key, value))));
             common.is_none()
@@ -121,9 +126,18 @@ impl Grid {
             }
         };
         let sides = self.columns.iter().enumerate().map(side);
+        let width = |(index, (title, _)): (usize, &(String, bool))| {
+            let cells = self.lines.iter().map(|it| &it[index].0).chain([title]);
+            2 + cells.fold(0, |most, it| it.chars().count().min(LONG).max(most))
+        };
+        let size = match self.columns.iter().enumerate().map(width).sum::<usize>() {
+            ..=WIDE => "",
+            all if all <= WIDE * 3 / 2 => "\\footnotesize\\tabcolsep=3pt",
+            _ => "\\scriptsize\\tabcolsep=2pt",
+        };
         match markup {
             Markup::Latex => format!(
-                "\\begin{{table}}\n  \\centering\n  \\caption{{{caption}}}\n  \\smallskip\n  \\begin{{tabular}}{{{}}}\n    \\hline\n\
+                "\\begin{{table}}\n  \\centering\n  \\caption{{{caption}}}\n  \\smallskip{size}\n  \\begin{{tabular}}{{{}}}\n    \\hline\n\
                  {header}    \\hline\n{body}    \\hline\n  \\end{{tabular}}\n{}\\end{{table}}\n",
                 String::from_iter(sides),
                 String::from_iter(notes.map(|note| format!("  \\par{{\\footnotesize {note}}}\n")))

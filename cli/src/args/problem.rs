@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gatherkit::input::{Counts, Placement};
 use gatherkit::{Collective, Layout, Problem, Rank, Spec};
 use gatherkit_sim::Machine;
+use serde_json::{Value, json};
 
 use super::Sizes;
 use crate::output::grouped;
@@ -70,6 +71,17 @@ enum Blocks {
 impl ProblemArgs {
     pub(crate) fn has_counts(&self) -> bool {
         self.counts.is_some()
+    }
+
+    /// The fields by which a row tells its problem from others of the same size.
+    pub(crate) fn origin(&self) -> [(&'static str, Value); 5] {
+        [
+            ("seed", json!(self.seed)),
+            ("placement", json!(self.placement)),
+            ("counts", json!(self.counts)),
+            ("root", json!(self.root)),
+            ("in_place", json!(self.in_place)),
+        ]
     }
 
     /// The flag, if it is given, that overrides this key of the machine.

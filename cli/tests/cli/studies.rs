@@ -270,3 +270,21 @@ fn a_table_says_which_leads_are_within_the_noise() {
     );
     assert!(!folder.text(line).contains("within the noise"));
 }
+
+#[test]
+fn rows_of_one_size_say_which_problem_they_are() {
+    let folder = Folder::new();
+    let job = "--collective gather --algorithm binomial --nodes 4 --sizes 1k";
+    let flags = "--counts ramp --placement round-robin --root 3";
+    let row = &folder.rows(&format!("compare {job} {flags}"))[0];
+    assert_eq!(
+        ["counts", "placement", "root", "in_place"].map(|key| row[key].to_string()),
+        ["\"ramp\"", "\"round-robin\"", "3", "false"]
+    );
+    let csv = folder.text(&format!("explain {job} --noise late=5us --format csv"));
+    let first = csv.lines().nth(1).unwrap();
+    assert!(
+        first.contains(",qsnet2,") && first.ends_with(",binomial,late=5us,0"),
+        "{csv}"
+    );
+}

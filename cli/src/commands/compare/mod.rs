@@ -139,7 +139,10 @@ pub(super) fn run_rows<R: Rows>(args: &Args, registry: &Registry, work: &mut R) 
             sweep = sweep.with_noise(noise.clone(), seed, runs);
         }
         let own = work.points(variant, &sweep, problems)?.into_iter();
-        points.extend(own.map(|point| point.with_field("seed", seed)));
+        points.extend(own.map(|point| {
+            let fields = args.problem.origin().into_iter();
+            fields.fold(point, |point, (key, value)| point.with_field(key, value))
+        }));
     }
     let (first, varied) = (args.machine.first(), study.varied(&variants));
     for key in varied.keys() {

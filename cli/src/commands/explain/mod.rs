@@ -10,6 +10,7 @@ use gatherkit::text::format_size;
 use gatherkit::{Problem, Rank, Registry};
 use gatherkit_report::Timeline;
 use gatherkit_sim::{ExplainOptions, Explanation, Time};
+use serde_json::json;
 
 use crate::args::{
     AlgorithmArgs, FormatArgs, LimitArgs, MachineArgs, NoiseArgs, ProblemArgs, ScheduleArgs,
@@ -174,9 +175,20 @@ pub(crate) fn run(args: &Args, registry: &Registry) -> Result<()> {
     );
     title.extend(schedule.is_none().then_some(", not proved"));
     let drawn = timeline.write(&why, &problem, &title);
-    let results = summary
+    let mut results = summary
         .results()
         .with("machine", args.machine.json(&machine));
+    let noise = args.noise.noise.as_ref().map(ToString::to_string);
+    let run = [
+        ("algorithm", json!(spec.to_string())),
+        ("noise", json!(noise)),
+        ("seed", json!(args.problem.seed)),
+    ];
+    for (key, value) in args.machine.origin(&machine).into_iter().chain(run) {
+        for row in &mut results.0.rows {
+            row[key] = value.clone();
+        }
+    }
     let results = match schedule {
         Some(_) => results,
         None => results.with("proved", false),
