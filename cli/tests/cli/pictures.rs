@@ -134,7 +134,7 @@ fn every_machine_on_an_axis_is_named() {
     );
     let svg = folder.read("a.svg");
     let axis = svg.split_once("class=\"panel\"").unwrap().1;
-    let axis = axis.split_once("<path").unwrap().0;
+    let axis = axis.split_once(">machine<").unwrap().0;
     assert!(
         ["L=2500", "L=5000", "qsnet2"]
             .iter()
