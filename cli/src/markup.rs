@@ -6,7 +6,8 @@ use crate::output::{grouped, microseconds};
 
 /// Fields that say how a row came about, or repeat another. A page has no room for them.
 const UNSHOWN: &str = "key model machine settings seed repeat ran time_ps candidates pruned \
-    budget_spent past_limit in_place min_us p25_us p75_us p99_us max_us";
+    budget_spent past_limit in_place min_us p25_us p75_us p99_us max_us median_low_us \
+    median_high_us";
 /// Fields that go in the caption if all rows agree.
 const OF_THE_JOB: &str =
     "job collective algorithm nodes ranks bytes placement counts root noise runs";
@@ -132,7 +133,7 @@ impl Grid {
         };
         let size = match self.columns.iter().enumerate().map(width).sum::<usize>() {
             ..=WIDE => "",
-            all if all <= WIDE * 3 / 2 => "\\footnotesize\\tabcolsep=3pt",
+            all if all <= WIDE * 4 / 3 => "\\footnotesize\\tabcolsep=3pt",
             _ => "\\scriptsize\\tabcolsep=2pt",
         };
         match markup {
