@@ -25,6 +25,8 @@ pub struct MessageCosts {
     pub send_bandwidth: u32,
     /// The rate of all that a rank receives.
     pub recv_bandwidth: u32,
+    /// The rate into a node, where such messages take fewer of its NICs than others do.
+    pub node_bandwidth: u32,
     /// Whether the data waits for a request and its reply.
     pub rendezvous: bool,
     /// Whether the send waits for word of its arrival.

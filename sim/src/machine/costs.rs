@@ -56,15 +56,27 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
     let (topology, memory) = (&spec.topology, &spec.memory);
     let (link, inside) = (topology.node.pace.bandwidth(), &spec.inside);
     let memories = inside.memory.map_or(1, |level| inside.levels[level].count);
+    let nodes = placement.len();
+    let ranks = layout.ranks().div_ceil(nodes) as u32;
+    let nics = match spec.nic.assignment {
+        Assignment::First => 1,
+        _ => spec.nic.count.min(ranks),
+    };
+    // The NIC with the most ranks is the last to finish.
+    let evenly = f64::from(ranks) / f64::from(ranks.div_ceil(nics));
+    let striped = |rails: u32| link * f64::from(spec.nic.count).min(evenly * f64::from(rails));
     let mut costs = Costs::new(
-        spec.remote.iter().map(|it| message(it, link)),
+        spec.remote.iter().map(|it| {
+            let mut costs = message(it, link);
+            costs.node_bandwidth = rate(striped(it.rails));
+            costs
+        }),
         spec.local.iter().map(|it| {
             let mut costs = message(it, f64::INFINITY);
             costs.memory_overhead = nanoseconds(it.memory_overhead) / memories;
             costs
         }),
     );
-    let nodes = placement.len();
     let mean_latency = |shift: usize| {
         let firsts = (0..nodes).step_by(nodes.div_ceil(PAIRS) | 1);
         let pair = |i: usize| latency(topology, placement[i], placement[(i + shift) % nodes]);
@@ -77,15 +89,7 @@ pub(super) fn of_job(spec: &Spec, layout: &Layout, placement: &[u32]) -> Costs {
     costs.near_latency = mean_latency(1);
     costs.latency = mean_latency(nodes.div_ceil(3)).max(costs.near_latency);
 
-    let ranks = layout.ranks().div_ceil(nodes) as u32;
-    let nics = match spec.nic.assignment {
-        Assignment::First => 1,
-        _ => spec.nic.count.min(ranks),
-    };
-    let stripes = spec.remote.iter().map(|it| it.rails).max().unwrap_or(1);
-    // The NIC with the most ranks is the last to finish.
-    let evenly = f64::from(ranks) / f64::from(ranks.div_ceil(nics));
-    let links = link * f64::from(spec.nic.count).min(evenly * f64::from(stripes));
+    let links = striped(spec.remote.iter().map(|it| it.rails).max().unwrap_or(1));
     let bus = spec.bus.pace.bandwidth();
     costs.gap = nanoseconds(spec.nic.gap) / nics;
     costs.node_bandwidth = rate(bus.min(links));

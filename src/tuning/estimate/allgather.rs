@@ -9,6 +9,8 @@ const NEVER: f64 = f64::INFINITY;
 const DRIFT: f64 = 1.02;
 /// Fitted: what `bruck` is charged, since the messages that wrap put its ranks out of step.
 const WRAPPING: f64 = 1.1;
+/// More receives in flight than this, in all, would take a simulation over 400 MiB.
+const MOST_RECEIVES: usize = 1 << 22;
 
 /// A step in which every rank swaps messages with `peers` others, `stride` ranks apart.
 #[derive(Clone, Copy)]
@@ -72,7 +74,9 @@ impl Job {
                 only(multicasts, self.multicasts(16.0, 1.0)),
             ),
         ];
-        if self.each > 1 {
+        let has_teams = self.each >= 32 && self.node_multicast;
+        // Without teams, each rank has a receive in flight from every other of its node.
+        if self.each > 1 && (!has_teams || self.ranks <= MOST_RECEIVES / self.each) {
             all.push((
                 "locality-bruck",
                 self.locality(self.ranks.div_ceil(self.nodes), self.each),
@@ -108,7 +112,7 @@ impl Job {
                 ),
             ]);
         }
-        if self.each >= 32 && self.node_multicast {
+        if has_teams {
             all.extend([
                 ("locality-bruck:peers=7,teams=8", self.locality(8, 8)),
                 ("locality-bruck:peers=15,teams=8", self.locality(16, 8)),

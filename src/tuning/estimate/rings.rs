@@ -40,19 +40,24 @@ impl Job {
             remote.exchange(1.0, each)
         };
         let step = match by_node {
-            true => step.max(count * self.at_an_edge(self.block / count)),
+            true => step.max(self.at_an_edge(count, self.block / count)),
             false => step,
         };
         // The last piece follows the first.
         (self.ranks - 1) as f64 * step + (count - 1.0) * remote.alone
     }
 
-    /// A ring goes no faster than its hop from one part of a node to the next.
-    fn at_an_edge(&self, bytes: f64) -> f64 {
+    /// A step of a ring is no faster than its `count` hops from one part of a node to the next.
+    fn at_an_edge(&self, count: f64, bytes: f64) -> f64 {
         let message = self.local(bytes);
+        // Messages overlap on the way, unless the receiver's CPU copies them.
+        let in_turn = match self.costs.message(true, bytes).recv_copy {
+            0 => count * message.recv + message.alone,
+            _ => count * (message.recv + message.alone),
+        };
         match self.costs.part_ranks {
             0 => 0.0,
-            _ => message.of_rank.max(message.alone + message.recv),
+            _ => in_turn.max(count * message.of_rank),
         }
     }
 
@@ -90,7 +95,8 @@ impl Job {
             remote.send + remote.recv + (rings - 1.0) * (local.send + local.recv),
             remote.of_rank,
             rings * remote.both_ways,
-            staying.ceil() * (local.send + local.recv).max(self.at_an_edge(bytes)),
+            staying.ceil() * (local.send + local.recv),
+            self.at_an_edge(staying.ceil(), bytes),
             staying * each * local.both_ways,
         ]);
         (self.ranks - 1) as f64 * hop.max(pieces * busy) + (pieces - 1.0) * remote.alone

@@ -105,7 +105,10 @@ impl Message {
             costs.latency
         });
         let (node, gap) = (at(costs.node_bandwidth, bytes), f64::from(costs.gap));
-        let cut = at(costs.cut_bandwidth, bytes);
+        let (nics, cut) = (
+            at(own.node_bandwidth, bytes),
+            at(costs.cut_bandwidth, bytes),
+        );
         let crossing = distance.min(costs.cut_nodes.into()).max(1.0);
         let directions = if costs.half_duplex { 2.0 } else { 1.0 };
         let (message, of_rank) = (Self::new(own, bytes), at(own.send_bandwidth, bytes));
@@ -115,8 +118,8 @@ impl Message {
             reply: if own.acknowledged { latency } else { 0.0 },
             alone: most([at(own.bandwidth, bytes), of_rank, node, cut]),
             of_rank,
-            of_receiver: most([node, gap, cut, at(own.recv_bandwidth, bytes)]),
-            both_ways: most([node * directions, gap, cut * crossing]),
+            of_receiver: most([node, nics, gap, cut, at(own.recv_bandwidth, bytes)]),
+            both_ways: most([node * directions, nics, gap, cut * crossing]),
             ..message
         }
     }
