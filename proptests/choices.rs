@@ -165,8 +165,11 @@ fn auto_uses_every_rail_for_large_blocks() {
 
 #[test]
 fn auto_knows_which_sizes_take_one_rail_and_which_messages_overlap() {
-    for (name, nodes, each, bytes) in [("leonardo", 16, 4, 16 << 10), ("dgx-h100", 2, 32, 1 << 20)]
-    {
+    for (name, nodes, each, bytes) in [
+        ("leonardo", 16, 4, 16 << 10),
+        ("dgx-h100", 2, 32, 1 << 20),
+        ("dgx-h100", 2, 128, 32 << 10),
+    ] {
         let (machine, layout) = (Machine::load(name).unwrap(), Layout::block(nodes, each));
         let ratio = Job::new(&machine, Allgather, layout.unwrap(), bytes).auto_over_best();
         assert!(ratio <= 1.1, "{name}: {ratio}");

@@ -88,6 +88,10 @@ impl Message {
             message.of_receiver = memory.max(leaving * part);
             message.both_ways = memory.max(leaving * part * together / each);
         }
+        if own.recv_copy == 0 {
+            // The protocol's rate also holds inside a part.
+            message.alone = message.alone.max(at(own.bandwidth, bytes));
+        }
         message.reply = if own.acknowledged {
             message.flight
         } else {
