@@ -16,6 +16,8 @@ const MOST_RUNS: usize = 64;
 const WIDEST: usize = 1 << 16;
 /// Charts are never freed, so equal ones are shared and there is a limit.
 const MOST_CHARTS: usize = 1024;
+/// So many elements stay in the cache while their runs are copied.
+const AT_ONCE: usize = 64;
 
 /// The runs of one element in their packed order: how far each is from the element's first byte,
 /// and its length.
@@ -75,26 +77,50 @@ impl Chart {
         direction: Direction,
         (mut first, extent): (*mut u8, isize),
         mut packed: *mut u8,
-        elements: usize,
+        mut elements: usize,
     ) {
-        for _ in 0..elements {
+        let size = self.0.iter().map(|run| run.1).sum::<usize>();
+        // Taking one run of many elements at a time makes a tight loop of each length.
+        while elements > 0 {
+            let (count, mut run) = (elements.min(AT_ONCE), packed);
             for &(place, len) in &self.0 {
-                let (from, to) = direction.order(first.wrapping_add(place), packed);
+                let typed = (first.wrapping_add(place), extent);
+                let (from, to) = direction.order(typed, (run, size as isize));
                 // SAFETY: the caller's promise. A length that is known here needs no call.
                 unsafe {
                     match len {
-                        8 => to
-                            .cast::<u64>()
-                            .write_unaligned(from.cast::<u64>().read_unaligned()),
-                        4 => to
-                            .cast::<u32>()
-                            .write_unaligned(from.cast::<u32>().read_unaligned()),
-                        _ => ptr::copy_nonoverlapping(from, to, len),
+                        1 => copy_strided(from, to, 1, count),
+                        2 => copy_strided(from, to, 2, count),
+                        4 => copy_strided(from, to, 4, count),
+                        8 => copy_strided(from, to, 8, count),
+                        12 => copy_strided(from, to, 12, count),
+                        16 => copy_strided(from, to, 16, count),
+                        _ => copy_strided(from, to, len, count),
                     }
                 }
-                packed = packed.wrapping_add(len);
+                run = run.wrapping_add(len);
             }
-            first = first.wrapping_offset(extent);
+            first = first.wrapping_offset(extent.wrapping_mul(count as isize));
+            packed = packed.wrapping_add(size * count);
+            elements -= count;
         }
+    }
+}
+
+/// Copies `count` runs of `len` bytes. Each side is the first run and the distance to the next.
+///
+/// # Safety
+/// The runs are valid, and none that is written overlaps one that is read.
+#[inline(always)]
+unsafe fn copy_strided(
+    (mut from, from_step): (*mut u8, isize),
+    (mut to, to_step): (*mut u8, isize),
+    len: usize,
+    count: usize,
+) {
+    for _ in 0..count {
+        // SAFETY: the caller's promise.
+        unsafe { ptr::copy_nonoverlapping(from, to, len) };
+        (from, to) = (from.wrapping_offset(from_step), to.wrapping_offset(to_step));
     }
 }

@@ -68,6 +68,23 @@ static void one_element_as_many(MPI_Comm comm, enum kind kind)
     MPI_Type_free(&call.send_type);
 }
 
+/* A type that is used this often is packed from a chart of it, and no longer by the library. A
+ * chart copies 64 elements at a time. `ints` is 0 for a type that is not made of integers. */
+static void charted(MPI_Comm comm, struct shape shape)
+{
+    static const int many[] = {64, 65, 200};
+    for (int i = 0; i < 90; i++) {
+        struct call call = uniform("a type in long use", i % KINDS, comm, i < 85 ? 1 + i % 3 : many[i % 3], shape.type);
+        call.in_place = i % 5 == 0;
+        check(&call);
+        if (i < 80 || !shape.ints)
+            continue;
+        call.send_type = MPI_INT;
+        call.send_count *= shape.ints;
+        check(&call);
+    }
+}
+
 static void holes(MPI_Comm comm, enum kind kind)
 {
     MPI_Datatype record, empty;
@@ -79,6 +96,8 @@ static void holes(MPI_Comm comm, enum kind kind)
     for (int i = 0; i < 4; i++) {
         struct call call = uniform("a datatype with holes", kind, comm, 3, types[i]);
         check(&call);
+        if (kind == ALLGATHER && types[i] != empty)
+            charted(comm, (struct shape){types[i], 0});
     }
     MPI_Type_free(&record);
     MPI_Type_free(&empty);
@@ -110,21 +129,6 @@ static void reused_handles(MPI_Comm comm)
         for (int i = 0; i < 20; i++)
             check(&call);
         MPI_Type_free(&type);
-    }
-}
-
-/* A type that is used this often is packed from a chart of it, and no longer by the library. */
-static void charted(MPI_Comm comm, struct shape shape)
-{
-    for (int i = 0; i < 90; i++) {
-        struct call call = uniform("a type in long use", i % KINDS, comm, 1 + i % 3, shape.type);
-        call.in_place = i % 5 == 0;
-        check(&call);
-        if (i < 80)
-            continue;
-        call.send_type = MPI_INT;
-        call.send_count *= shape.ints;
-        check(&call);
     }
 }
 

@@ -8,7 +8,7 @@ enum { SAMPLES = 41, LARGE = 8 << 20 };
 static bool native;
 static int rank;
 static char *data, *room;
-static MPI_Datatype every_other, pair, column;
+static MPI_Datatype every_other, pair, record, column;
 static MPI_Comm copies[2];
 
 static void allgather(int count, MPI_Datatype type, MPI_Comm comm)
@@ -72,6 +72,11 @@ static void derived(int bytes)
 static void strided(int bytes)
 {
     allgather(bytes / sizeof(double), every_other, MPI_COMM_WORLD);
+}
+
+static void records(int bytes)
+{
+    allgather((bytes + 11) / 12, record, MPI_COMM_WORLD);
 }
 
 static void gaps(int bytes)
@@ -141,6 +146,8 @@ void time_harm(void)
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&every_other);
     MPI_Type_commit(&pair);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &record);
+    MPI_Type_commit(&record);
     MPI_Comm_dup(MPI_COMM_WORLD, &copies[0]);
     MPI_Comm_dup(MPI_COMM_WORLD, &copies[1]);
 
@@ -155,6 +162,7 @@ void time_harm(void)
         int turns = bytes < 4096 ? 200 : bytes < 1 << 20 ? 10 : 1;
         compare("plain, bytes", plain, bytes, turns);
         compare("strided, bytes", strided, bytes, turns);
+        compare("padded records, bytes", records, bytes, turns);
         compare("gaps, bytes", gaps, bytes, turns);
         compare("gather, bytes", gather, bytes, turns);
         compare("strided gather, bytes", strided_gather, bytes, turns);
