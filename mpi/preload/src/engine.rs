@@ -148,15 +148,13 @@ impl Engine {
                 return Err(Unserved::PassOn("a block is empty"));
             }
             large = receive.total >= VOTE_FROM * ranks;
+            // Gaps cost such a call nothing, where a plan would gather into a buffer and copy again.
+            straight = self.gather.is_some()
+                && function == Function::Allgatherv
+                && receive.total >= STRAIGHT_FROM * ranks;
             if self.drivers.is_some() && !large {
                 return Err(MAYBE_ON_DEVICE);
             }
-            // Such a block takes a system call, which dwarfs a vote and uses up what packing leaves
-            // of our lead.
-            let one_by_one = self.gather.is_some() && receive.total >= STRAIGHT_FROM * ranks;
-            large |= one_by_one;
-            // Gaps cost such a call nothing, where a plan would gather into a buffer and copy again.
-            straight = one_by_one && function == Function::Allgatherv;
         }
         let voted = large || self.drivers.is_some();
         if voted {

@@ -15,9 +15,8 @@ tally_is_as_expected() {
 declare -a at_once=("${preloaded[@]}" GATHERKIT_SERVE_AFTER=0)
 for ranks in 1 2 3; do
     run $ranks "${at_once[@]}" "$work/cases" layouts datatypes errors erroneous beside communicators
-    tally_is_as_expected 'a block is empty|large blocks would need packing'
+    tally_is_as_expected 'a block is empty'
 done
-printed 'MPI_Allgatherv +passed on: large blocks would need packing'
 printed 'MPI_Gatherv +linear, with no plan'
 printed 'MPI_Allgatherv +direct, with no plan'
 printed 'MPI_Allgather +passed on: an intercommunicator'
