@@ -67,7 +67,8 @@ impl Chart {
         charts.iter().copied().find(|&old| *old == chart)
     }
 
-    /// Copies between `elements`, whose first bytes are `extent` apart, and their packed form.
+    /// Copies between `elements`, whose first bytes are `extent` apart, and their packed form,
+    /// in which each takes the type's `size`.
     ///
     /// # Safety
     /// Both places hold that many and do not overlap, and the one that is written is writable.
@@ -76,10 +77,9 @@ impl Chart {
         &self,
         direction: Direction,
         (mut first, extent): (*mut u8, isize),
-        mut packed: *mut u8,
+        (mut packed, size): (*mut u8, usize),
         mut elements: usize,
     ) {
-        let size = self.0.iter().map(|run| run.1).sum::<usize>();
         // Taking one run of many elements at a time makes a tight loop of each length.
         while elements > 0 {
             let (count, mut run) = (elements.min(AT_ONCE), packed);

@@ -239,7 +239,7 @@ impl Datatype {
         if let Some(chart) = self.chart {
             let elements = (data.wrapping_offset(self.first), self.extent);
             // SAFETY: the caller's promise.
-            unsafe { chart.convert(direction, elements, packed, len / self.size) };
+            unsafe { chart.convert(direction, elements, (packed, self.size), len / self.size) };
             return Ok(());
         }
         // SAFETY: the caller's promise.
