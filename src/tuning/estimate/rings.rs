@@ -49,16 +49,16 @@ impl Job {
 
     /// A step of a ring is no faster than its `count` hops from one part of a node to the next.
     fn at_an_edge(&self, count: f64, bytes: f64) -> f64 {
+        if self.costs.part_ranks == 0 {
+            return 0.0;
+        }
         let message = self.local(bytes);
         // Messages overlap on the way, unless the receiver's CPU copies them.
         let in_turn = match self.costs.message(true, bytes).recv_copy {
             0 => count * message.recv + message.alone,
             _ => count * (message.recv + message.alone),
         };
-        match self.costs.part_ranks {
-            0 => 0.0,
-            _ => in_turn.max(count * message.of_rank),
-        }
+        in_turn.max(count * message.of_rank)
     }
 
     /// A ring for each local index, each step of which is shared in the node during the next.

@@ -59,6 +59,14 @@ impl Message {
         let memory = copies * memory(costs, bytes) + f64::from(own.memory_overhead);
         let mut message = Self::new(own, bytes);
         (message.of_receiver, message.both_ways) = (memory, memory);
+        // With no copy by the receiver, the links carry it at the protocol's rates.
+        let pushed = |rate| {
+            if own.recv_copy == 0 {
+                at(rate, bytes)
+            } else {
+                0.0
+            }
+        };
         let together = f64::from(costs.part_ranks);
         if together > 0.0 && together < each {
             // The share of a part's messages that leave it.
@@ -67,14 +75,6 @@ impl Message {
                 at(costs.part_bandwidth, bytes),
                 at(costs.pair_bandwidth, bytes),
             );
-            // With no copy by the receiver, the links carry it at the protocol's rates.
-            let pushed = |rate| {
-                if own.recv_copy == 0 {
-                    at(rate, bytes)
-                } else {
-                    0.0
-                }
-            };
             let link = most([
                 part,
                 pair,
@@ -88,10 +88,8 @@ impl Message {
             message.of_receiver = memory.max(leaving * part);
             message.both_ways = memory.max(leaving * part * together / each);
         }
-        if own.recv_copy == 0 {
-            // The protocol's rate also holds inside a part.
-            message.alone = message.alone.max(at(own.bandwidth, bytes));
-        }
+        // The protocol's rate also holds inside a part.
+        message.alone = message.alone.max(pushed(own.bandwidth));
         message.reply = if own.acknowledged {
             message.flight
         } else {
